@@ -1,0 +1,148 @@
+"""Crop geometry, shared by training and tracking.
+
+Coordinates are pixels, x to the right and y down, with (0, 0) at the centre of the top-left pixel.
+Points are often handled as complex numbers x + iy, so that a rotation with a scale is one product.
+"""
+
+import cmath
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Bilinear samples further apart than this many pixels skip detail, which then aliases.
+WIDEST_SAMPLE_STEP = 1.5
+MOST_SAMPLES_PER_AXIS = 8
+# OpenCV warps this many pixels on the calling thread. For more it wakes a pool that `threads` does not bound.
+BAND_PIXELS = 1 << 16
+
+
+def as_complex(points: Array) -> Array:
+    """(..., 2) coordinates as (...) complex numbers."""
+    return np.ascontiguousarray(points, np.float64).view(np.complex128)[..., 0]
+
+
+def as_points(numbers: Array) -> Array:
+    """(...) complex numbers as (..., 2) float32 coordinates."""
+    return numbers.astype(np.complex64)[..., None].view(np.float32)
+
+
+def fit_similarity(source: Array, target: Array, weights: Array) -> tuple[complex, complex]:
+    """The a and b for which a * source + b is nearest to the target, by weighted least squares."""
+    share = weights / weights.sum()
+    source_centre, target_centre = complex(share @ source), complex(share @ target)
+    centred = source - source_centre
+    weighted = centred * share
+    scale = complex(np.vdot(weighted, target)) / max(float(np.vdot(weighted, centred).real), 1e-12)
+    return scale, target_centre - scale * source_centre
+
+
+@dataclass(frozen=True, slots=True)
+class Square:
+    """A face, or the crop around one. `roll` is in radians, clockwise on the screen."""
+
+    centre: complex
+    size: float
+    roll: float = 0.0
+
+    @classmethod
+    def around(cls, shape: Array, roll: float = 0.0) -> "Square":
+        """The smallest square with this roll that holds the complex points."""
+        turn = cmath.rect(1.0, roll)
+        upright = shape / turn
+        x, y = upright.real, upright.imag
+        left, right, top, bottom = float(x.min()), float(x.max()), float(y.min()), float(y.max())
+        centre = complex(left + right, top + bottom) / 2
+        return cls(centre * turn, max(right - left, bottom - top), roll)
+
+    @classmethod
+    def of_face(cls, shape: Array, mean_shape: Array) -> "Square":
+        """The square around a face's points, rolled as its best fit to the upright mean shape."""
+        return cls.around(shape, cmath.phase(np.vdot(mean_shape, shape - shape.mean())))
+
+    @classmethod
+    def of_box(cls, x0: float, y0: float, x1: float, y1: float) -> "Square":
+        """Where the landmarks are expected in a face detector's box, which includes the forehead."""
+        width, height = x1 - x0, y1 - y0
+        return cls(complex((x0 + x1) / 2, y0 + 0.61 * height), 0.3 * width + 0.56 * height)
+
+    def scaled(self, factor: float) -> "Square":
+        return Square(self.centre, self.size * factor, self.roll)
+
+    def window(self, side: int) -> "Window":
+        """This square sampled as `side` by `side` pixels."""
+        step = cmath.rect(self.size / side, self.roll)
+        return Window(self.centre - step * complex(side - 1, side - 1) / 2, step, side, side)
+
+    def overlap(self, other: "Square") -> float:
+        """Intersection over union, with both squares taken as upright."""
+        gap = self.centre - other.centre
+        reach, smaller = (self.size + other.size) / 2, min(self.size, other.size)
+        shared = min(max(reach - abs(gap.real), 0.0), smaller) * min(max(reach - abs(gap.imag), 0.0), smaller)
+        return shared / (self.size**2 + other.size**2 - shared) if shared else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A grid of pixels laid over an image: its pixel z lies at `origin + step * z`."""
+
+    origin: complex
+    step: complex
+    width: int
+    height: int
+
+    def to_image(self, points: Array) -> Array:
+        return points * self.step + self.origin
+
+    def from_image(self, points: Array) -> Array:
+        return (points - self.origin) / self.step
+
+    def seen(self, square: Square) -> Square:
+        """A square of the image, in this window's pixels."""
+        scale, turn = cmath.polar(self.step)
+        return Square((square.centre - self.origin) / self.step, square.size / scale, square.roll - turn)
+
+    def samples_per_axis(self, most: int = MOST_SAMPLES_PER_AXIS) -> int:
+        """How many bilinear samples, across and down, are averaged into each pixel: a power of two."""
+        needed = max(abs(self.step) / WIDEST_SAMPLE_STEP, 1.0)
+        return min(1 << math.ceil(math.log2(needed)), most)
+
+    def matrix(self) -> Array:
+        """The 2x3 affine matrix from the window's pixels to the image's."""
+        step, origin = self.step, self.origin
+        return np.array([[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]])
+
+    def finer(self, samples: int) -> "Window":
+        """The same area, with each pixel divided into `samples` by `samples`."""
+        step = self.step / samples
+        origin = self.origin - step * complex(samples - 1, samples - 1) / 2
+        return Window(origin, step, self.width * samples, self.height * samples)
+
+    def cut(self, image: Array, most_samples: int = MOST_SAMPLES_PER_AXIS) -> Array:
+        """The window's pixels, black outside the image. Only the pixels under it are read."""
+        samples = self.samples_per_axis(most_samples)
+        fine = self.finer(samples)
+        rows = max(BAND_PIXELS // (fine.width * samples), 1) * samples
+        matrix, bands = fine.matrix(), []
+        for top in range(0, fine.height, rows):
+            size = (fine.width, min(rows, fine.height - top))
+            band = cv2.warpAffine(image, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+            while band.shape[1] > self.width:  # OpenCV halves much faster than it divides by 4 or 8
+                band = cv2.resize(band, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            bands.append(band)
+            matrix[:, 2] += matrix[:, 1] * rows
+        return bands[0] if len(bands) == 1 else np.concatenate(bands)
+
+
+def square_of_labels(shape: Array, mean_shape: Array) -> Square:
+    """As `Square.of_face`, where some points are NaN. If most are, the mean shape stands in for them."""
+    known = np.isfinite(shape)
+    if known.mean() >= 0.5:
+        return Square.of_face(shape[known], mean_shape[known])
+    scale, shift = fit_similarity(mean_shape[known], shape[known], np.ones(known.sum()))
+    return Square.of_face(np.where(known, shape, mean_shape * scale + shift), mean_shape)

@@ -1,0 +1,108 @@
+"""What a model file says about itself. ONNX and safetensors files carry the same card, as JSON."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from mmdn_rt.errors import ModelError
+from mmdn_rt.schemas import Schema
+
+FORMAT_VERSION = 1
+NAME_PATTERN = r"^\w[\w.-]*$"
+METADATA_KEY = "mmdn_rt"
+WEIGHTS = Path(__file__).parent / "weights"
+
+# Fixed by the format. The floor keeps the logarithm of a one-pixel peak's variance finite.
+VARIANCE_FLOOR = 0.01
+DETECTOR_STRIDE = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    kind: ClassVar[str]
+
+    name: str
+    terms: str
+    training_data: list[str]
+    network: dict[str, Any]
+    normalisation: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(NAME_PATTERN, self.name):  # exported files are named after it
+            raise ModelError(f"A model cannot be named {self.name!r}. Use letters, digits, `_`, `-` and `.`.")
+
+    def to_metadata(self) -> dict[str, str]:
+        return {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, "kind": self.kind, **asdict(self)})}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LandmarkCard(Card):
+    """The crop rule: the square around the points, rolled to fit `mean_shape`, times `crop_scale`."""
+
+    kind: ClassVar[str] = "landmarks"
+
+    schema: Schema
+    input_size: int
+    map_size: int
+    crop_scale: float
+    mean_shape: list[list[float]]
+    normalisation: str = "uint8 BGR in; the graph standardises each crop by its own mean and variance"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectorCard(Card):
+    """The detector was trained on faces from `smallest_face` to `largest_face` input pixels wide."""
+
+    kind: ClassVar[str] = "detector"
+
+    smallest_face: float
+    largest_face: float
+    normalisation: str = "uint8 BGR in; the graph maps 0..255 to -2..2"
+
+
+CardT = TypeVar("CardT", bound=Card)
+
+
+def read_card(metadata: Mapping[str, str] | None, path: Path, expected: type[CardT]) -> CardT:
+    """Parse the card in a model file's metadata, and check that it is of the expected kind."""
+    if not metadata or METADATA_KEY not in metadata:
+        raise ModelError(f"{path} is not an mmdn_rt model: it has no model card.")
+    try:
+        fields = json.loads(metadata[METADATA_KEY])
+        version, kind = fields.pop("format_version"), fields.pop("kind")
+        if version > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has format {version}; this release reads up to {FORMAT_VERSION}. Upgrade mmdn_rt."
+            )
+        if "schema" in fields:
+            fields["schema"] = Schema(**fields["schema"])
+        card = {LandmarkCard.kind: LandmarkCard, DetectorCard.kind: DetectorCard}[kind](**fields)
+    except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
+        raise ModelError(f"The model card in {path} is damaged: {error!r}") from error
+    if not isinstance(card, expected):
+        raise ModelError(f"{path} is a {kind} model, where a {expected.kind} model is needed.")
+    return card
+
+
+def find_model(model: str | Path, suffix: str) -> Path:
+    """The file for a shipped name or a path. Of a model's two files, either leads to the other."""
+    shipped = {path.stem: path for path in WEIGHTS.glob(f"*{suffix}")}
+    if isinstance(model, str) and model in shipped:
+        return shipped[model]
+    path = Path(model)
+    if path.is_dir():
+        raise ModelError(
+            f"{path} is a folder. Name the model's file in it: {', '.join(p.name for p in path.glob(f'*{suffix}'))}"
+        )
+    if not path.is_file():
+        names = ", ".join(sorted(shipped.keys() - {"detector"}))
+        raise ModelError(f"No model {str(model)!r}: it is not a file, nor a shipped name ({names}).")
+    if path.suffix.lower() not in {".onnx", ".safetensors"} - {suffix}:
+        return path
+    if not path.with_suffix(suffix).is_file():
+        fix = f"Make one with: mmdn-rt export {path} --out DIR" if suffix == ".onnx" else "Training writes that file."
+        raise ModelError(f"This needs the model's {suffix} file, and there is none beside {path}. {fix}")
+    return path.with_suffix(suffix)

@@ -1,0 +1,69 @@
+"""The settings that turn one MMDN implementation into `fast`, `paper` or an ablation."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+
+class Settings(BaseModel):
+    """A misspelt key is an error, so that it cannot waste a training run."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Level(Settings):
+    """One resolution of the hourglass, and the number of residual blocks on each of its paths."""
+
+    width: PositiveInt
+    entry_blocks: NonNegativeInt = 1
+    branch_blocks: NonNegativeInt = 0
+    merge_blocks: NonNegativeInt = 1
+
+
+class SearchConfig(Settings):
+    """Lengths are in heatmap pixels. A radius of 0 turns the boundary search off."""
+
+    radius: NonNegativeInt
+    sigma: PositiveFloat
+    subpixel_radius: PositiveInt
+
+
+class MMDNConfig(Settings):
+    input_size: PositiveInt
+    # "bottleneck" is the paper's layers; "dense" is plain 3x3 convolutions, which a CPU runs faster.
+    layers: Literal["bottleneck", "dense"]
+    stacks: PositiveInt = 1
+    levels: tuple[Level, ...]
+    # The hourglass level whose input and output are P and Q: 0 is the whole hourglass.
+    spatial_level: NonNegativeInt = 0
+    spatial_correlations: Literal["none", "unscaled", "scaled"]
+    channel_correlations: Literal["none", "first_order", "multi_order"]
+    newton_schulz_steps: PositiveInt = 5
+    head_width: PositiveInt
+    search: SearchConfig
+
+    @property
+    def map_size(self) -> int:
+        return self.input_size // (2 if self.layers == "bottleneck" else 4)
+
+    @property
+    def deepest_size(self) -> int:
+        return self.input_size >> (len(self.levels) + 1)
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.spatial_level >= len(self.levels) - 1:
+            raise ValueError("spatial_level must name a level that has another below it")
+        if self.input_size % (2 << len(self.levels)):
+            raise ValueError(
+                f"with {len(self.levels)} levels, input_size must be a multiple of {2 << len(self.levels)}"
+            )
+        if 2 * self.search.subpixel_radius >= self.map_size:
+            raise ValueError(f"the sub-pixel window is wider than the {self.map_size} px heatmap")
+        return self
+
+
+class DetectorConfig(Settings):
+    """Channels at strides 4, 8, 16 and 32."""
+
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
