@@ -1,0 +1,71 @@
+"""The state of a run, in one safetensors file, so that it resumes exactly where it was."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from mmdn_rt.errors import InputError
+from mmdn_rt.model_card import Card, read_card
+from mmdn_rt.network.storage import read_tensors, write_tensors
+from mmdn_rt.train.recipe import Recipe
+
+# These change how a run proceeds, not what it learns, so a resumed run may change them.
+_FREE_SETTINGS = {"schedule": {"compile", "checkpoint_every"}}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """It holds the averaged weights and the card as a model file does, so it can be exported as one."""
+
+    path: Path
+    recipe: Recipe
+    card: Card
+    average: nn.Module
+    network: nn.Module
+    optimizers: list[torch.optim.Optimizer]
+
+    def save(self, step: int) -> None:
+        tensors = self.average.state_dict() | self.network.state_dict(prefix="network/")
+        for number, optimizer in enumerate(self.optimizers):
+            for index, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"optimizer{number}/{index}/{name}": tensor for name, tensor in state.items()}
+        write_tensors(
+            self.path, tensors, self.card.to_metadata() | {"step": str(step), "recipe": self.recipe.model_dump_json()}
+        )
+
+    def restore(self) -> int:
+        """Load the saved state, if there is one, and return the number of steps done."""
+        if not self.path.exists():
+            return 0
+        tensors, metadata = read_tensors(self.path)
+        read_card(metadata, self.path, type(self.card))
+        self._check_recipe(metadata["recipe"])
+        by_owner: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in tensors.items():
+            owner, _, name = key.rpartition("/")
+            by_owner[owner][name] = tensor
+        self.average.load_state_dict(by_owner[""])
+        self.network.load_state_dict(by_owner["network"])
+        for number, optimizer in enumerate(self.optimizers):
+            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+            state = {
+                # Fused optimisers pair a weight with its state by memory order, which the file does not keep.
+                index: {name: torch.empty_like(weight).copy_(t) if t.ndim else t for name, t in saved.items()}
+                for index, weight in enumerate(weights)
+                if (saved := by_owner[f"optimizer{number}/{index}"])
+            }
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+        return int(metadata["step"])
+
+    def _check_recipe(self, saved: str) -> None:
+        before = type(self.recipe).model_validate_json(saved).model_dump(exclude=_FREE_SETTINGS)
+        if changed := [
+            key for key, value in self.recipe.model_dump(exclude=_FREE_SETTINGS).items() if before[key] != value
+        ]:
+            raise InputError(
+                f"{self.path.parent} holds a run of another recipe (it differs in: {', '.join(changed)}). "
+                "Resume it with its own recipe, or choose another --out."
+            )

@@ -1,0 +1,127 @@
+"""Training batches for the landmark network."""
+
+import cmath
+import math
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from mmdn_rt.errors import InputError
+from mmdn_rt.geometry import Array, Square, Window, as_points
+from mmdn_rt.train.augment import degrade, occlude, random_square, recolour
+from mmdn_rt.train.corpus import Corpus, pick, pixels, stack
+from mmdn_rt.train.recipe import LandmarkRecipe
+
+
+class FaceBatches:
+    """A batch's crops are, in order: labelled faces, first and second views of unlabelled ones, negatives."""
+
+    def __init__(self, recipe: LandmarkRecipe, corpus: Corpus) -> None:
+        if recipe.batch.unlabelled_pairs and not corpus.unlabelled:
+            raise InputError("batch.unlabelled_pairs is set, but data.unlabelled holds no picture.")
+        self.recipe, self.corpus = recipe, corpus
+        self.side, self.augmentation = recipe.network.input_size, recipe.augmentation
+        self.mirror_order = corpus.schema.mirror_order
+
+    def __call__(self, rng: Generator) -> dict[str, Array]:
+        sizes = self.recipe.batch
+        labelled = [self._labelled(rng) for _ in range(sizes.labelled)]
+        pairs = [self._pair(rng) for _ in range(sizes.unlabelled_pairs)]
+        batch = stack(labelled)
+        others = [views[index] for index in (0, 1) for views, _ in pairs]
+        others += [self._finish(self._negative(rng), rng) for _ in range(sizes.negatives)]
+        batch["crops"] = np.stack([*batch["crops"], *others])
+        batch["second_to_first"] = np.array([matrix for _, matrix in pairs], np.float32).reshape(-1, 2, 3)
+        return batch
+
+    def _place(self, face: Square, rng: Generator, spread: float) -> Window:
+        """The crop that the tracker would cut for this face, had it guessed the face's place a little wrong."""
+        settings = self.augmentation
+        roll, log_scale, x, y = rng.normal(0, spread, 4).clip(-settings.furthest, settings.furthest)
+        size = face.size * self.recipe.crop_scale
+        return Square(
+            face.centre + complex(x, y) * settings.shift * size,
+            size * math.exp(log_scale * settings.log_scale),
+            face.roll + math.radians(roll * settings.roll_degrees),
+        ).window(self.side)
+
+    def _labelled(self, rng: Generator) -> dict[str, Array]:
+        entry = self.corpus.draw_face(rng)
+        face, settings = entry.face, self.augmentation
+        spread = 2.5 if rng.random() < settings.rough_placement else rng.uniform(settings.calmest, 1.0)
+        window = self._place(self.corpus.square_of(face.shape), rng, spread)
+        crop, points = window.cut(pixels(face.image)), as_points(window.from_image(face.shape))
+        covered = np.zeros(len(points), bool) if face.occluded is None else face.occluded
+        if rng.random() < settings.stretch:
+            crop, points = self._stretch(crop, points, rng)
+        if rng.random() < 0.5:
+            crop, covered = cv2.flip(crop, 1), covered[self.mirror_order]
+            points = points[self.mirror_order] * (-1, 1) + (self.side - 1, 0)
+        known = np.isfinite(points.sum(1))
+        points = np.where(known[:, None], points, self.side / 2).astype(np.float32)
+        if rng.random() < settings.occlusion:
+            crop, mask = occlude(crop, self.corpus, rng)
+            x, y = points.round().clip(0, self.side - 1).astype(int).T
+            covered = covered | mask[y, x]
+        return {
+            "crops": self._finish(crop, rng),
+            "points": points,
+            "known": known,
+            "covered": covered,
+            "weight": np.array(entry.source.weight, np.float32),
+            "misplaced": np.array(entry.source.misplaced),
+        }
+
+    def _stretch(self, crop: Array, points: Array, rng: Generator) -> tuple[Array, Array]:
+        """A slight perspective warp, which stands in for other head shapes and camera angles."""
+        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32) * self.side
+        outward = np.sign(corners - 1) * 0.01 * self.side
+        moved = corners + outward + rng.normal(0, 0.035 * self.side, (4, 2))
+        matrix = cv2.getPerspectiveTransform(corners, moved.astype(np.float32))
+        warped = np.column_stack([points, np.ones(len(points))]) @ matrix.T
+        crop = cv2.warpPerspective(crop, matrix, (self.side, self.side), borderMode=cv2.BORDER_REPLICATE)
+        return crop, warped[:, :2] / warped[:, 2:]
+
+    def _pair(self, rng: Generator) -> tuple[list[Array], Array]:
+        """Two crops of one face, and the affine map from the second's pixels to the first's."""
+        image, face = self.corpus.draw_unlabelled(rng)
+        first, second = self._place(face, rng, 0.6), self._place(face, rng, 0.8)
+        views = [first.cut(image), self._finish(second.cut(image), rng)]
+        return views, Window((second.origin - first.origin) / first.step, second.step / first.step, 0, 0).matrix()
+
+    def _negative(self, rng: Generator) -> Array:
+        """A crop on which the tracker must give up."""
+        kind = rng.random()
+        if kind < 0.5 and self.corpus.no_face:
+            image = pixels(pick(self.corpus.no_face, rng))
+            return random_square(image, rng).scaled(rng.uniform(1, 1.2)).window(self.side).cut(image)
+        if kind < 0.72 and self.corpus.scenes:
+            scene = pick(self.corpus.scenes, rng)
+            image = pixels(scene.image)
+            square = random_square(image, rng, smallest=0.08)
+            if all(square.overlap(Square.of_box(*box)) < 0.08 for box in scene.boxes):
+                return square.window(self.side).cut(image)
+        if kind > 0.98:
+            return (
+                rng.normal(rng.uniform(0, 255), rng.uniform(0, 8) ** 2, (self.side, self.side, 3))
+                .clip(0, 255)
+                .astype(np.uint8)
+            )
+        face = self.corpus.draw_face(rng).face
+        return self._miss(self.corpus.square_of(face.shape), rng).window(self.side).cut(pixels(face.image))
+
+    def _miss(self, face: Square, rng: Generator) -> Square:
+        """A crop with the face upside down, beside it, or much too large for it."""
+        size, kind = face.size * self.recipe.crop_scale, rng.random()
+        if kind < 0.5:
+            return Square(face.centre, size * rng.uniform(0.85, 1.3), face.roll + rng.uniform(0.58, 1.42) * math.pi)
+        direction = cmath.rect(size, rng.uniform(0, math.tau))
+        if kind < 0.75:
+            return Square(face.centre + direction * rng.uniform(0.65, 0.85), size * rng.uniform(0.5, 0.9), rng.normal())
+        return Square(face.centre + direction * rng.uniform(0, 0.5), size * rng.uniform(0.15, 0.38), rng.normal())
+
+    def _finish(self, crop: Array, rng: Generator) -> Array:
+        if rng.random() < self.augmentation.colour:
+            crop = recolour(crop, rng)
+        return degrade(crop, rng) if rng.random() < self.augmentation.degradation else crop

@@ -1,0 +1,114 @@
+"""The objective of Eq. 28-31, and the terms that a tracker needs beside it."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from mmdn_rt.network.heatmaps import boundary_logits, jensen_shannon, landmark_logits, log_distribution, soft_argmax
+from mmdn_rt.network.mmdn import MMDN, Heatmaps
+from mmdn_rt.network.search import confidence_logit
+from mmdn_rt.train.recipe import Batch, Loss
+
+# Confidence is trained towards one half at an error of this share of the crop's side.
+HALF_CONFIDENCE_ERROR = 0.035
+# Some unlabelled pictures show little more than an ear, so their word that this is a face counts less.
+UNLABELLED_FACE_WEIGHT = 0.3
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return (vectors.square().sum(-1) + 1e-4).sqrt()
+
+
+def register(labels: Tensor, predicted: Tensor, known: Tensor) -> Tensor:
+    """Shift and scale (B, L, 2) labels onto the predicted points, keeping their shape."""
+    share = (known / known.sum(1, keepdim=True))[..., None]
+    shape = labels - (labels * share).sum(1, keepdim=True)
+    scale = (shape * predicted * share).sum((1, 2), keepdim=True) / (shape**2 * share).sum((1, 2), keepdim=True)
+    return shape * scale.clamp(0.9, 1.1) + (predicted * share).sum(1, keepdim=True)
+
+
+class LandmarkLoss(nn.Module):
+    def __init__(self, network: MMDN, settings: Loss, sizes: Batch) -> None:
+        super().__init__()
+        self.network, self.settings, self.sizes = network, settings, sizes
+        self.size = network.config.map_size
+        self.lines = list(network.schema.boundaries.values())
+
+    def forward(self, batch: dict[str, Tensor], progress: Tensor) -> dict[str, Tensor]:
+        """Each weighted term. `progress` runs from 0 to 1 over the training."""
+        output = self.network.heatmaps(batch["crops"])
+        # Terms that lean on the network's own points wait until those points mean something.
+        ramp = (progress * 5 - 0.25).clamp(0, 1)
+        with torch.autocast(output.maps.device.type, enabled=False):
+            return self.terms(output, batch, ramp)
+
+    def terms(self, output: Heatmaps, batch: dict[str, Tensor], ramp: Tensor) -> dict[str, Tensor]:
+        settings, search, count = self.settings, self.network.search, self.network.schema.points
+        labelled, pairs = self.sizes.labelled, self.sizes.unlabelled_pairs
+        maps = output.maps[: labelled + 2 * pairs]
+        found, variance = search.locate(maps[:, :count], maps[:, count:])
+        points, landmarks, boundaries = found[:labelled], maps[:labelled, :count], maps[:labelled, count:]
+
+        truth = self.network.to_map(batch["points"])
+        registered = register(truth, points.detach(), batch["known"])
+        truth = truth + (registered - truth) * (batch["misplaced"] * ramp)[:, None, None]
+        inside = ((truth > -0.5) & (truth < self.size - 0.5)).all(2)
+        weight = (batch["known"] & inside) * batch["weight"][:, None]
+        target = landmark_logits(truth, self.size, settings.landmark_sigma)
+        error = _length(points - truth)
+
+        # Step 1 (Eq. 30) fixes the weights and searches; step 2 (Eq. 31) fixes its result and descends.
+        with torch.no_grad():
+            optimum, _ = search.locate(landmarks, boundaries, target)
+        predicted = log_distribution(landmarks)
+        mean = soft_argmax(predicted.exp(), self.size)
+        disagreement = (mean - optimum).square().sum(2) / (2 * search.config.sigma**2)
+
+        terms = {
+            "landmark": (self._divergence(predicted, target) * weight).mean(),
+            "search": settings.eta * ramp * (disagreement * weight).mean(),
+            "distance": settings.distance * ((error + _length(mean - truth)) / 2 * weight).mean(),
+            "confidence": self._confidence(output.calibration[:labelled], variance[:labelled], error, batch),
+            "score": self._score(output.face_logit),
+        }
+        if self.lines and settings.boundary:
+            terms["boundary"] = self._boundary(boundaries, truth, inside, batch)
+        if pairs:
+            terms["consistency"] = ramp * self._consistency(found[labelled:], batch["second_to_first"])
+        return terms
+
+    def _divergence(self, log_predicted: Tensor, target_logits: Tensor) -> Tensor:
+        log_target = log_distribution(target_logits)
+        if self.settings.heatmap == "js":
+            return jensen_shannon(log_predicted, log_target)
+        return (log_predicted.exp() - log_target.exp()).square().sum(2) / log_target.exp().square().sum(2)
+
+    def _boundary(self, boundaries: Tensor, truth: Tensor, inside: Tensor, batch: dict[str, Tensor]) -> Tensor:
+        usable = torch.stack([batch["known"][:, line].all(1) & inside[:, line].any(1) for line in self.lines], 1)
+        target = boundary_logits(truth, self.lines, self.size, self.settings.boundary_sigma)
+        divergence = self._divergence(log_distribution(boundaries), target) * usable * batch["weight"][:, None]
+        # Eq. 28 sums over maps; every term here is that sum over the number of landmarks.
+        return self.settings.boundary * divergence.sum(1).mean() / truth.shape[1]
+
+    def _consistency(self, found: Tensor, second_to_first: Tensor) -> Tensor:
+        """Two crops of one face should give the same points. The gap between them is wobble in video."""
+        first, second = self.network.to_crop(found).chunk(2)
+        carried = second @ second_to_first[:, :, :2].transpose(1, 2) + second_to_first[:, None, :, 2]
+        gap = _length((first - carried) / self.network.stride)
+        # The logarithm keeps a picture that is beyond the network from drowning the others.
+        return self.settings.consistency * gap.log1p().mean()
+
+    def _confidence(self, calibration: Tensor, variance: Tensor, error: Tensor, batch: dict[str, Tensor]) -> Tensor:
+        close = torch.exp2(-((error.detach() / (HALF_CONFIDENCE_ERROR * self.size)) ** 2))
+        logit = confidence_logit(calibration, variance.detach())
+        loss = binary_cross_entropy_with_logits(logit, close * ~batch["covered"], reduction="none")
+        return self.settings.quality * (loss * batch["known"]).mean()
+
+    def _score(self, face_logit: Tensor) -> Tensor:
+        sizes = self.sizes
+        labelled, unlabelled, negative = face_logit.split([sizes.labelled, 2 * sizes.unlabelled_pairs, sizes.negatives])
+        missed = (
+            nn.functional.softplus(-labelled).sum() + UNLABELLED_FACE_WEIGHT * nn.functional.softplus(-unlabelled).sum()
+        )
+        false_alarms = nn.functional.softplus(negative).sum()
+        return self.settings.quality * (missed / sizes.labelled + false_alarms / max(sizes.negatives, 1))

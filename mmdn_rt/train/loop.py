@@ -1,0 +1,115 @@
+"""The training loop, for either kind of network."""
+
+import copy
+import ctypes
+import os
+import platform
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+from lightning_fabric import Fabric
+from torch import nn
+
+from mmdn_rt.backends.onnx_runtime import usable_cores
+from mmdn_rt.errors import InputError, MmdnError
+from mmdn_rt.network.storage import save_network
+from mmdn_rt.train.checkpoint import Checkpoint
+from mmdn_rt.train.journal import Journal
+from mmdn_rt.train.loading import batches
+from mmdn_rt.train.optimizers import Optimizers
+from mmdn_rt.train.recipe import Recipe
+from mmdn_rt.train.sheets import sheet
+from mmdn_rt.train.tasks import load_corpus, make_task
+
+LARGEST_GRADIENT_NORM = 5.0
+SAMPLE_PICTURES = 12
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns large tensors to the kernel and faults them in again, at a quarter of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
+
+
+def _launch() -> Fabric:
+    """One device; or under torchrun, one of its processes."""
+    processes, local = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    fabric = Fabric(
+        accelerator=accelerator,
+        strategy="ddp" if processes > 1 else "auto",
+        devices=local,
+        num_nodes=processes // local,
+    )
+    fabric.launch()
+    return fabric
+
+
+@torch.no_grad()
+def _move_towards(average: nn.Module, network: nn.Module, share: float) -> None:
+    for mean, value in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
+        if mean.is_floating_point():
+            mean.lerp_(value, share)
+
+
+def train(recipe: Recipe, data: Path, out: Path, workers: int | None = None) -> Path:
+    """Train, or resume the run in `out`. Returns the model file, which each checkpoint rewrites."""
+    _keep_freed_memory()
+    fabric, schedule, model_path = _launch(), recipe.schedule, out / f"{recipe.name}.safetensors"
+    checkpoint_path = out / "checkpoint.safetensors"
+    if model_path.exists() and not checkpoint_path.exists():
+        raise InputError(
+            f"{model_path} would be overwritten, and has no checkpoint to resume from. Choose another --out."
+        )
+    with fabric.rank_zero_first(local=True):
+        corpus = load_corpus(recipe, data, out / "cache")
+    if corpus.asymmetric_points:
+        raise InputError(
+            f"The points {corpus.asymmetric_points} do not land on their partners in a mirror. Check the schema's "
+            "mirror_pairs, and look at the labels with `mmdn-rt preview`."
+        )
+    torch.manual_seed(schedule.seed)
+    task = make_task(recipe, corpus)
+    network = task.network.to(fabric.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    average, optimizers = copy.deepcopy(network).eval(), Optimizers(network, schedule)
+    checkpoint = Checkpoint(checkpoint_path, recipe, task.card, average, network, optimizers.all)
+    done = checkpoint.restore()
+    if (first := fabric.broadcast(done)) != done:
+        raise InputError(f"The first machine is at step {first}, this one at {done}. They must all see the same --out.")
+    loss = fabric.setup_module(torch.compile(task.loss) if schedule.compile else task.loss)  # type: ignore[arg-type]
+    if workers is None:
+        workers = 1 if fabric.device.type == "cpu" else min(max(usable_cores() // torch.cuda.device_count() - 1, 1), 12)
+    steps = range(done, schedule.steps)
+
+    with ExitStack() as stack:
+        journal = (
+            stack.enter_context(Journal(out, recipe.name, done, schedule.steps)) if fabric.is_global_zero else None
+        )
+        for step, (batch, waited) in zip(
+            steps, batches(task.make_batch, steps, schedule.seed, fabric.global_rank, workers), strict=True
+        ):
+            # Fabric's own mixed precision would round the labels to bf16 too.
+            with torch.autocast(fabric.device.type, torch.bfloat16, enabled=schedule.precision == "bf16"):
+                terms = loss(fabric.to_device(batch), torch.tensor(step / schedule.steps, device=fabric.device))
+            fabric.backward(torch.stack(list(terms.values())).sum())
+            if not nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT_NORM).isfinite():
+                raise MmdnError(f"The gradient is not finite at step {step}. Lower schedule.learning_rate.")
+            optimizers.step(step)
+            network.zero_grad()
+            # Early on the average is short, so that it soon forgets the random start.
+            _move_towards(average, network, 1 / min(step // 8 + 1, schedule.averaged_steps))
+            if journal is None:
+                continue
+            journal.step(step + 1, terms, waited)
+            if (step + 1) % schedule.checkpoint_every == 0 or step + 1 == schedule.steps:
+                checkpoint.save(step + 1)
+                save_network(model_path, average, task.card)
+                with torch.no_grad():
+                    journal.checkpoint(step + 1, task.validate(average), sheet(task, SAMPLE_PICTURES, average))
+    if fabric.is_global_zero and not steps:  # it may have been killed between the last checkpoint and its model
+        save_network(model_path, average, task.card)
+    fabric.barrier()
+    return model_path

@@ -1,0 +1,197 @@
+"""Recipes: everything that a training run depends on, as one TOML file. Paths start at `--data`."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, TypeAdapter, ValidationError
+
+from mmdn_rt.datasets.records import Split
+from mmdn_rt.datasets.text import read_text
+from mmdn_rt.errors import InputError
+from mmdn_rt.model_card import NAME_PATTERN
+from mmdn_rt.network.config import DetectorConfig, MMDNConfig, Settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Schedule(Settings):
+    steps: PositiveInt
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat = 0.0
+    warmup_steps: NonNegativeInt = 0
+    # [step, divisor] pairs. With none, the rate falls linearly to zero.
+    staircase: tuple[tuple[PositiveInt, PositiveFloat], ...] = ()
+    # The saved weights are a moving average over about this many steps.
+    averaged_steps: PositiveInt = 1
+    precision: Literal["fp32", "bf16"] = "bf16"
+    # torch.compile needs a C++ compiler and a minute or two to start.
+    compile: bool = False
+    checkpoint_every: PositiveInt = 500
+    seed: NonNegativeInt = 0
+
+
+class FaceSource(Settings):
+    """Labelled faces; or with a `teacher`, a folder of pictures that the teacher labels."""
+
+    path: str
+    format: str = "auto"
+    split: Split = "train"
+    teacher: str | None = None
+    teacher_detector: str = "builtin"
+    # Faces with a smaller share of their points labelled are left out.
+    least_labelled: Share = 0.0
+    first_rows: PositiveInt | None = None
+    held_out: Share = 0.0
+    # How often each face is drawn, and how much its labels count, beside those of other sources.
+    frequency: PositiveFloat = 1.0
+    weight: PositiveFloat = 1.0
+    # The shapes are right but sit a little off: shift and scale them onto the network's own points.
+    misplaced: bool = False
+
+
+class UnlabelledSource(Settings):
+    """Pictures of one centred face, which spans about `face_share` of the longer side."""
+
+    path: str
+    face_share: Share
+
+
+class SceneSource(Settings):
+    """Face boxes in WIDER FACE's list format."""
+
+    labels: str
+    images: str
+    held_out: Share = 0.0
+
+
+class Data(Settings):
+    credits: tuple[str, ...] = ()
+    landmark_schema: str = "ibug68"
+    faces: tuple[FaceSource, ...] = Field(min_length=1)
+    unlabelled: tuple[UnlabelledSource, ...] = ()
+    scenes: tuple[SceneSource, ...] = ()
+    # Folders of pictures with no face: negatives, and the texture of pasted occluders.
+    no_face: tuple[str, ...] = ()
+    # Folders of things on a grey or white backdrop, such as hands, pasted in their own outline.
+    cutouts: tuple[str, ...] = ()
+
+
+class Augmentation(Settings):
+    """Standard deviations of the crop's placement, and the chance of each other change."""
+
+    roll_degrees: NonNegativeFloat = 12.0
+    log_scale: NonNegativeFloat = 0.09
+    shift: NonNegativeFloat = 0.04
+    # Each crop scales those deviations by a number from this to 1, and cuts them off at `furthest`.
+    calmest: Share = 0.3
+    furthest: PositiveFloat = 5.0
+    # These crops stray two and a half times as far, as they do after a detection or a fast move.
+    rough_placement: Share = 0.25
+    stretch: Share = 0.5
+    occlusion: Share = 0.35
+    colour: Share = 0.8
+    degradation: Share = 0.4
+
+
+class Batch(Settings):
+    labelled: PositiveInt
+    unlabelled_pairs: NonNegativeInt = 0
+    negatives: NonNegativeInt = 0
+
+
+class Loss(Settings):
+    """Lengths are in heatmap pixels."""
+
+    heatmap: Literal["js", "mse"] = "js"
+    landmark_sigma: PositiveFloat
+    boundary_sigma: PositiveFloat
+    boundary: NonNegativeFloat = 1.0
+    eta: NonNegativeFloat
+    distance: NonNegativeFloat = 0.0
+    consistency: NonNegativeFloat = 0.0
+    quality: NonNegativeFloat = 0.2
+
+
+class _Recipe(Settings):
+    name: str = Field(pattern=NAME_PATTERN)
+    terms: str
+    # A shipped name or a model file to fine-tune. With none, training starts from random weights.
+    start_from: str | None = None
+    data: Data
+    schedule: Schedule
+
+
+class LandmarkRecipe(_Recipe):
+    kind: Literal["landmarks"]
+    network: MMDNConfig
+    crop_scale: PositiveFloat = 1.25
+    batch: Batch
+    augmentation: Augmentation = Augmentation()
+    loss: Loss
+
+
+class DetectorRecipe(_Recipe):
+    kind: Literal["detector"]
+    network: DetectorConfig
+    batch: PositiveInt
+    tile_size: PositiveInt = Field(multiple_of=32)
+    smallest_face: PositiveFloat
+    largest_face: PositiveFloat
+
+
+Recipe = LandmarkRecipe | DetectorRecipe
+_RECIPE: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="kind")])
+
+
+def _read_fields(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's settings, laid over those of the file that it `extends`."""
+    if not path.is_file() and Path(f"{path}.toml").is_file():
+        path = Path(f"{path}.toml")
+    if path.resolve() in extended_by:
+        raise InputError(f"The recipe {path} extends itself.")
+    try:
+        own = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"Cannot read the recipe {path}: {error}") from error
+    schema = own["data"].get("landmark_schema") if isinstance(own.get("data"), dict) else None
+    if isinstance(schema, str) and (path.parent / schema).is_file():
+        own["data"]["landmark_schema"] = str((path.parent / schema).resolve())
+    fields = (
+        _read_fields(path.parent / str(own.pop("extends")), (*extended_by, path.resolve())) if "extends" in own else {}
+    )
+    _merge(fields, own)
+    return fields
+
+
+def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
+    """Read a recipe, then apply overrides: `schedule.steps=100`, or a file of them."""
+    fields = _read_fields(path)
+    for override in overrides:
+        _merge(fields, _parse_override(override) if "=" in override else _read_fields(Path(override)))
+    try:
+        return _RECIPE.validate_python(fields)
+    except ValidationError as error:
+        faults = [f"  {'.'.join(map(str, fault['loc'][1:])) or 'kind'}: {fault['msg']}" for fault in error.errors()]
+        raise InputError("\n".join([f"The recipe {path} is not valid:", *faults])) from error
+
+
+def _parse_override(override: str) -> dict[str, Any]:
+    key, _, value = override.partition("=")
+    # The shell has usually eaten the quotes around a word.
+    for line in (override, f"{key}='{value}'"):
+        try:
+            return tomllib.loads(line)
+        except tomllib.TOMLDecodeError:
+            continue
+    raise InputError(f"Cannot read the override {override!r}. Write it as in schedule.steps=100.")
+
+
+def _merge(fields: dict[str, Any], changes: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(fields.get(key), dict):
+            _merge(fields[key], value)
+        else:
+            fields[key] = value

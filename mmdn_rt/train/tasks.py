@@ -1,0 +1,113 @@
+"""What the training loop needs to know of each kind of network."""
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import nn
+
+from mmdn_rt.geometry import Array, as_complex, as_points
+from mmdn_rt.model_card import Card, DetectorCard, LandmarkCard
+from mmdn_rt.network.detector import FaceDetector
+from mmdn_rt.network.mmdn import MMDN
+from mmdn_rt.network.storage import Network
+from mmdn_rt.train.corpus import Corpus, pixels
+from mmdn_rt.train.detector_loss import DetectorLoss
+from mmdn_rt.train.face_batches import FaceBatches
+from mmdn_rt.train.fine_tuning import start_from
+from mmdn_rt.train.landmark_loss import LandmarkLoss
+from mmdn_rt.train.recipe import DetectorRecipe, LandmarkRecipe, Recipe
+from mmdn_rt.train.scene_batches import SceneBatches
+from mmdn_rt.train.teacher import teacher_card
+
+MOST_VALIDATION_FACES = 500
+
+
+@dataclass(frozen=True)
+class Task:
+    network: Network
+    card: Card
+    make_batch: Callable[[Generator], dict[str, Array]]
+    loss: nn.Module
+    validate: Callable[[nn.Module], dict[str, float]]
+
+
+def load_corpus(recipe: Recipe, data: Path, workspace: Path) -> Corpus:
+    face_size = recipe.network.input_size if isinstance(recipe, LandmarkRecipe) else recipe.largest_face
+    return Corpus(recipe.data, data, workspace, 1.25 * face_size)
+
+
+def make_task(recipe: Recipe, corpus: Corpus) -> Task:
+    task = _landmark_task(recipe, corpus) if isinstance(recipe, LandmarkRecipe) else _detector_task(recipe, corpus)
+    teachers = dict.fromkeys(source.teacher for source in recipe.data.faces if source.teacher)
+    parents: list[Card] = [teacher_card(teacher) for teacher in teachers]
+    if recipe.start_from is not None:
+        parents.append(start_from(recipe.start_from, task.network, type(task.card)))
+    return dataclasses.replace(task, card=_inheriting(task.card, parents))
+
+
+def _inheriting(card: Card, parents: list[Card]) -> Card:
+    """A model learns from its teacher and its starting weights, so their terms and credits reach it."""
+    terms = [card.terms, *(f"From {parent.name}: {parent.terms}" for parent in parents if parent.terms != card.terms)]
+    data = dict.fromkeys([*card.training_data, *(credit for parent in parents for credit in parent.training_data)])
+    return dataclasses.replace(card, terms=" ".join(terms), training_data=list(data))
+
+
+def _detector_task(recipe: DetectorRecipe, corpus: Corpus) -> Task:
+    network = FaceDetector(recipe.network)
+    card = DetectorCard(
+        name=recipe.name,
+        terms=recipe.terms,
+        training_data=list(recipe.data.credits),
+        network=recipe.network.model_dump(mode="json"),
+        smallest_face=recipe.smallest_face,
+        largest_face=recipe.largest_face,
+    )
+    held_out = copy.copy(corpus)
+    held_out.scenes = corpus.validation_scenes
+
+    def validate(trained: nn.Module) -> dict[str, float]:
+        """The loss on a fixed set of tiles from the held-out scenes."""
+        if not held_out.scenes:
+            return {}
+        assert isinstance(trained, FaceDetector)
+        batch = SceneBatches(recipe, held_out).of_scenes(np.random.default_rng(0), 256)
+        device = next(trained.parameters()).device
+        terms = DetectorLoss(trained)({key: torch.from_numpy(array).to(device) for key, array in batch.items()}, 1.0)
+        return {name: float(term) for name, term in terms.items()}
+
+    return Task(network, card, SceneBatches(recipe, corpus), DetectorLoss(network), validate)
+
+
+def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:
+    network = MMDN(recipe.network, corpus.schema)
+    card = LandmarkCard(
+        name=recipe.name,
+        terms=recipe.terms,
+        training_data=list(recipe.data.credits),
+        network=recipe.network.model_dump(mode="json"),
+        schema=corpus.schema,
+        input_size=recipe.network.input_size,
+        map_size=recipe.network.map_size,
+        crop_scale=recipe.crop_scale,
+        mean_shape=as_points(corpus.mean_shape).astype(float).round(5).tolist(),
+    )
+
+    def validate(trained: nn.Module) -> dict[str, float]:
+        """NME in percent on the held-out faces, by the schema's first normaliser or else the face's size."""
+        errors, device = [], next(trained.parameters()).device
+        normaliser = next(iter(corpus.schema.normalisers), None)
+        for face in corpus.validation_faces[:MOST_VALIDATION_FACES]:
+            box = corpus.square_of(face.shape)
+            window = box.scaled(card.crop_scale).window(card.input_size)
+            points, _, _ = trained(torch.from_numpy(window.cut(pixels(face.image))[None]).to(device))
+            error = np.nanmean(np.abs(window.to_image(as_complex(points[0].cpu().numpy())) - face.shape))
+            errors.append(error / (corpus.schema.normaliser(normaliser, face.shape) if normaliser else box.size))
+        return {"nme": 100 * float(np.nanmean(errors))} if errors else {}
+
+    return Task(network, card, FaceBatches(recipe, corpus), LandmarkLoss(network, recipe.loss, recipe.batch), validate)
