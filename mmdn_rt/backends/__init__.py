@@ -1,0 +1,1 @@
+"""Back ends run the two networks."""

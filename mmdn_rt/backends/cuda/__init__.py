@@ -1,0 +1,1 @@
+"""The GPU pipeline that the TensorRT and torch back ends share."""

@@ -1,0 +1,183 @@
+"""Getting frames to the crop kernel. Of a host frame, only the part under the windows is uploaded."""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmdn_rt.backends.cuda.device_arrays import DeviceArray, dlpack_gpu, from_array_interface, from_dlpack
+from mmdn_rt.backends.cuda.gpu import LEGACY_STREAM, Buffer, Gpu, Scratch, call, driver
+from mmdn_rt.backends.cuda.kernels import CROP_KERNEL, CROP_THREADS, crop_source
+from mmdn_rt.errors import InputError
+from mmdn_rt.geometry import MOST_SAMPLES_PER_AXIS, Array, Window
+from mmdn_rt.pictures import Color, Cut, HostPicture, Picture
+
+# Must match `Job` in crop.cu.
+JOB = np.dtype(
+    [
+        ("pixels", np.uint64),
+        ("strides", np.int64, 3),
+        ("size", np.int32, 2),
+        ("grid", np.float32, 4),
+        ("samples", np.int32),
+        ("unused", np.int32),
+    ]
+)
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+
+
+@dataclass(frozen=True, eq=False)
+class DevicePicture:
+    array: DeviceArray
+    color: Color
+    cropper: "Cropper"
+    # The CUDA context that holds it, if that is not the primary one.
+    foreign_context: Any = None
+
+    @property
+    def width(self) -> int:
+        return self.array.shape[1]
+
+    @property
+    def height(self) -> int:
+        return self.array.shape[0]
+
+    def cut(self, window: Window, most_samples: int = MOST_SAMPLES_PER_AXIS) -> Array:
+        return self.cropper.to_host(Cut(self, window, most_samples))
+
+
+def _box_under(window: Window, picture: Picture) -> Box:
+    corners = [window.origin + window.step * complex(x, y) for x in (-1, window.width) for y in (-1, window.height)]
+    across, down = [corner.real for corner in corners], [corner.imag for corner in corners]
+    left, top = min(max(math.floor(min(across)), 0), picture.width), min(max(math.floor(min(down)), 0), picture.height)
+    right, bottom = math.ceil(max(across)) + 1, math.ceil(max(down)) + 1
+    return left, top, min(max(right, left), picture.width), min(max(bottom, top), picture.height)
+
+
+def _area(box: Box) -> int:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def _job(array: DeviceArray, color: Color, cut: Cut, corner: complex = 0j) -> tuple[Any, ...]:
+    """`corner` is where the array's first pixel lies in the frame."""
+    (height, width, channels), (down, across, deep) = array.shape, array.strides
+    blue, next_channel = (0, 0) if channels == 1 else (0, deep) if color == "bgr" else (2 * deep, -deep)
+    samples = cut.window.samples_per_axis(cut.most_samples)
+    grid = cut.window.finer(samples)
+    origin = grid.origin - corner
+    placement = (origin.real, origin.imag, grid.step.real, grid.step.imag)
+    return array.address + blue, (down, across, next_channel), (width, height), placement, samples, 0
+
+
+class Cropper:
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._kernel = gpu, gpu.kernel(crop_source(), CROP_KERNEL)
+        self._uploads, self._copies, self._small_crop = Scratch(gpu), Scratch(gpu), Scratch(gpu)
+        self._one_job = gpu.buffer(JOB.itemsize)
+
+    def picture(self, image: Any, color: Color) -> Picture:
+        number = dlpack_gpu(image)
+        if number is None and not hasattr(image, "__cuda_array_interface__"):
+            return HostPicture.of(image, color)
+        with self._gpu.current():
+            if number is not None:
+                self._check_gpu(number)
+                return DevicePicture(from_dlpack(image.__dlpack__(stream=int(self._gpu.stream))), color, self)
+            array, stream = from_array_interface(image)
+            attribute = driver.CUpointer_attribute
+            self._check_gpu(
+                call(driver.cuPointerGetAttribute, attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, array.address)
+            )
+            # Memory from a pool belongs to no context.
+            status, context = driver.cuPointerGetAttribute(attribute.CU_POINTER_ATTRIBUTE_CONTEXT, array.address)
+            if status == driver.CUresult.CUDA_SUCCESS and int(context) not in (0, int(self._gpu.context)):
+                call(driver.cuCtxPushCurrent, context)
+                try:
+                    call(driver.cuCtxSynchronize)
+                finally:
+                    driver.cuCtxPopCurrent()
+                return DevicePicture(array, color, self, context)
+            # A producer that names no stream, as PyCUDA often does, has used the default one.
+            self._gpu.wait_for(stream or LEGACY_STREAM)
+            return DevicePicture(array, color, self)
+
+    def _check_gpu(self, number: int) -> None:
+        if number != self._gpu.number:
+            raise InputError(
+                f"The frame is on GPU {number} and the tracker on GPU {self._gpu.number}. Pass device={number}."
+            )
+
+    def describe(self, cuts: Sequence[Cut], jobs: Buffer) -> None:
+        """Fill the host side of the kernel's job table, and start the copies that the jobs rely on."""
+        table = jobs.host.view(JOB)
+        table[len(cuts) :] = 0
+        on_host, on_device = defaultdict(list), defaultdict(list)
+        for row, cut in enumerate(cuts):
+            (on_device if isinstance(cut.picture, DevicePicture) else on_host)[id(cut.picture)].append(row)
+        self._describe_host(cuts, list(on_host.values()), table)
+        self._describe_device(cuts, list(on_device.values()), table)
+
+    def _describe_host(self, cuts: Sequence[Cut], pictures: list[list[int]], table: Array) -> None:
+        parts: list[tuple[Array, Box, Color, list[int]]] = []
+        for rows in pictures:
+            picture = cuts[rows[0]].picture
+            assert isinstance(picture, HostPicture)
+            boxes = [_box_under(cuts[row].window, picture) for row in rows]
+            lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+            union = (min(lefts), min(tops), max(rights), max(bottoms))
+            shared = _area(union) <= sum(map(_area, boxes))
+            for box, users in [(union, rows)] if shared else zip(boxes, ([row] for row in rows), strict=True):
+                parts.append((picture.pixels[box[1] : box[3], box[0] : box[2]], box, picture.color, users))
+        staging, used = self._uploads.at_least(sum(part[0].size for part in parts)), 0
+        for pixels, box, color, users in parts:
+            staging.host[used : used + pixels.size].reshape(pixels.shape)[:] = pixels
+            height, width, channels = pixels.shape
+            array = DeviceArray(
+                staging.address + used, (height, width, channels), (width * channels, channels, 1), None
+            )
+            for row in users:
+                table[row] = _job(array, color, cuts[row], complex(box[0], box[1]))
+            used += pixels.size
+        if used:
+            staging.upload(used)
+
+    def _describe_device(self, cuts: Sequence[Cut], pictures: list[list[int]], table: Array) -> None:
+        frames = [(picture, rows) for rows in pictures if isinstance(picture := cuts[rows[0]].picture, DevicePicture)]
+        to_copy, used = sum(picture.array.extent[1] for picture, _ in frames if picture.foreign_context is not None), 0
+        for picture, rows in frames:
+            array = picture.array
+            if picture.foreign_context is not None:  # our kernel may not read another context's memory
+                (lowest, size), target = array.extent, self._copies.at_least(to_copy).address + used
+                call(
+                    driver.cuMemcpyPeerAsync,
+                    target,
+                    self._gpu.context,
+                    lowest,
+                    picture.foreign_context,
+                    size,
+                    self._gpu.stream,
+                )
+                array, used = dataclasses.replace(array, address=target + array.address - lowest), used + size
+            for row in rows:
+                table[row] = _job(array, picture.color, cuts[row])
+
+    def enqueue(self, jobs: Buffer, crops: int, width: int, height: int) -> None:
+        """Cut the table's windows into the device memory at `crops`."""
+        jobs.upload()
+        grid = (math.ceil(width * height / CROP_THREADS), jobs.size // JOB.itemsize)
+        self._gpu.launch(self._kernel, grid, CROP_THREADS, (jobs.address, crops), (width, height))
+
+    def to_host(self, cut: Cut) -> Array:
+        width, height = cut.window.width, cut.window.height
+        with self._gpu.current():
+            crop = self._small_crop.at_least(width * height * 3)
+            self.describe([cut], self._one_job)
+            self.enqueue(self._one_job, crop.address, width, height)
+            crop.download(width * height * 3)
+            self._gpu.synchronize()
+            return crop.host[: width * height * 3].reshape(height, width, 3).copy()

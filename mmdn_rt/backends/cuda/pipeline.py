@@ -1,0 +1,135 @@
+"""A frame's work on the GPU: cut the crops, run a network, copy the results back, as one CUDA graph."""
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from mmdn_rt.backends.cuda.cropping import JOB, Cropper
+from mmdn_rt.backends.cuda.gpu import Gpu
+from mmdn_rt.backends.protocol import TILE_SIZE, Landmarks
+from mmdn_rt.geometry import Array
+from mmdn_rt.model_card import DETECTOR_STRIDE, Card, DetectorCard, LandmarkCard
+from mmdn_rt.pictures import Color, Cut, Picture
+
+# TensorRT wants each tensor to start at a multiple of this.
+ALIGNMENT = 256
+
+
+@dataclass(frozen=True)
+class DeviceTensor:
+    address: int
+    shape: tuple[int, ...]
+    typestr: str
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        return {
+            "data": (self.address, False),
+            "shape": self.shape,
+            "typestr": self.typestr,
+            "strides": None,
+            "version": 2,
+        }
+
+
+class Network(Protocol):
+    """A network at one batch size."""
+
+    def bind(self, tensors: dict[str, DeviceTensor]) -> Callable[[], None]:
+        """The function that puts one run on the GPU's stream. `tensors` has the input first, then the outputs."""
+        ...
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]: ...
+
+
+def _signature(card: Card, batch: int) -> tuple[str, int, dict[str, tuple[int, ...]]]:
+    """The input's name and side, and the shape of each output."""
+    if isinstance(card, LandmarkCard):
+        points = card.schema.points
+        return (
+            "crops",
+            card.input_size,
+            {"points": (batch, points, 2), "confidence": (batch, points), "score": (batch,)},
+        )
+    return "tiles", TILE_SIZE, {"cells": (batch, 6, TILE_SIZE // DETECTOR_STRIDE, TILE_SIZE // DETECTOR_STRIDE)}
+
+
+class Stage:
+    """One network at one batch size, on buffers that never move, as a graph requires."""
+
+    def __init__(self, gpu: Gpu, cropper: Cropper, card: Card, batch: int, network: Network) -> None:
+        self.batch, self._gpu, self._cropper = batch, gpu, cropper
+        input_name, self._side, shapes = _signature(card, batch)
+        sizes = [4 * math.prod(shape) for shape in shapes.values()]
+        *offsets, total = itertools.accumulate((ALIGNMENT * math.ceil(size / ALIGNMENT) for size in sizes), initial=0)
+        self._jobs, self._results = gpu.buffer(batch * JOB.itemsize), gpu.buffer(total)
+        self._crops = gpu.buffer(batch * self._side**2 * 3)
+        tensors = {input_name: DeviceTensor(self._crops.address, (batch, self._side, self._side, 3), "|u1")}
+        self._outputs = []
+        for (name, shape), offset, size in zip(shapes.items(), offsets, sizes, strict=True):
+            tensors[name] = DeviceTensor(self._results.address + offset, shape, "<f4")
+            self._outputs.append(self._results.host[offset : offset + size].view(np.float32).reshape(shape))
+        self._run_network = network.bind(tensors)
+        self._enqueue()  # the first run allocates and tunes, which a capture forbids
+        gpu.synchronize()
+        self._replay = network.capture(self._enqueue)
+
+    def _enqueue(self) -> None:
+        self._cropper.enqueue(self._jobs, self._crops.address, self._side, self._side)
+        self._run_network()
+        self._results.download()
+
+    def run(self, cuts: Sequence[Cut], *, replay: bool = True) -> list[Array]:
+        """Any number of cuts, a batch at a time."""
+        parts = []
+        for start in range(0, len(cuts), self.batch):
+            chunk = cuts[start : start + self.batch]
+            self._cropper.describe(chunk, self._jobs)
+            (self._replay if replay else self._enqueue)()
+            self._gpu.synchronize()
+            parts.append([output[: len(chunk)].copy() for output in self._outputs])
+        return parts[0] if len(parts) == 1 else [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+
+
+# Given the GPU and its cropper, builds a network's stages from the smallest batch to the largest.
+MakeStages = Callable[[Gpu, Cropper], tuple[Card, list[Stage]]]
+
+
+class GpuBackend:
+    """Every batch size is ready before the first frame, so that a new face never stalls a stream."""
+
+    def __init__(self, name: str, device: int, network: MakeStages, detector: MakeStages) -> None:
+        self.name, self._gpu = name, Gpu(device)
+        self._release = weakref.finalize(self, self._gpu.close)
+        try:
+            with self._gpu.current():
+                self._cropper = Cropper(self._gpu)
+                card, self._network = network(self._gpu, self._cropper)
+                detector_card, self._detector = detector(self._gpu, self._cropper)
+        except BaseException:
+            self.close()
+            raise
+        assert isinstance(card, LandmarkCard)
+        assert isinstance(detector_card, DetectorCard)
+        self.card, self.detector_card = card, detector_card
+
+    def picture(self, image: object, color: Color) -> Picture:
+        return self._cropper.picture(image, color)
+
+    def landmarks(self, crops: Sequence[Cut]) -> Landmarks:
+        return Landmarks(*self._run(self._network, crops))
+
+    def detect(self, tiles: Sequence[Cut]) -> Array:
+        return self._run(self._detector, tiles)[0]
+
+    def _run(self, stages: list[Stage], cuts: Sequence[Cut]) -> list[Array]:
+        with self._gpu.current():
+            return next((stage for stage in stages if stage.batch >= len(cuts)), stages[-1]).run(cuts)
+
+    def close(self) -> None:
+        self._release()

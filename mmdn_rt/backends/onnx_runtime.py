@@ -1,0 +1,67 @@
+"""The CPU back end."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from mmdn_rt.backends.protocol import Landmarks
+from mmdn_rt.errors import ModelError
+from mmdn_rt.geometry import Array
+from mmdn_rt.model_card import DetectorCard, LandmarkCard, find_model, read_card
+from mmdn_rt.pictures import Color, Cut, HostPicture
+
+# The layers are small: further threads cost the application more than they save.
+DEFAULT_THREADS = 2
+# Larger batches run no faster on a CPU, and onnxruntime never gives their memory back.
+LARGEST_BATCH = 8
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def open_session(model: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or min(DEFAULT_THREADS, usable_cores())
+    # Workers spin between layers, but must sleep between frames.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.log_severity_level = 3
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise ModelError(
+            f"{model if isinstance(model, Path) else 'The model'} is damaged or is not an ONNX model: {error}"
+        ) from error
+
+
+def run_session(session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> list[Array]:
+    results, input_name = [], session.get_inputs()[0].name
+    for start in range(0, len(cuts), LARGEST_BATCH):
+        pixels = [picture.cut(window, samples) for picture, window, samples in cuts[start : start + LARGEST_BATCH]]
+        results.append(session.run(None, {input_name: pixels[0][None] if len(pixels) == 1 else np.stack(pixels)}))
+    return results[0] if len(results) == 1 else [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
+class OnnxRuntimeBackend:
+    name = "onnxruntime"
+
+    def __init__(self, model: str | Path, detector: str | Path, threads: int | None = None) -> None:
+        model_path, detector_path = find_model(model, ".onnx"), find_model(detector, ".onnx")
+        self._network, self._detector = open_session(model_path, threads), open_session(detector_path, threads)
+        self.card = read_card(self._network.get_modelmeta().custom_metadata_map, model_path, LandmarkCard)
+        self.detector_card = read_card(self._detector.get_modelmeta().custom_metadata_map, detector_path, DetectorCard)
+
+    def picture(self, image: object, color: Color) -> HostPicture:
+        return HostPicture.of(image, color)
+
+    def landmarks(self, crops: Sequence[Cut]) -> Landmarks:
+        return Landmarks(*run_session(self._network, crops))
+
+    def detect(self, tiles: Sequence[Cut]) -> Array:
+        return run_session(self._detector, tiles)[0]
+
+    def close(self) -> None:
+        self._network = self._detector = None

@@ -1,0 +1,35 @@
+"""What the tracker asks of a back end."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from mmdn_rt.geometry import Array
+from mmdn_rt.model_card import DetectorCard, LandmarkCard
+from mmdn_rt.pictures import Color, Cut, Picture
+
+# The detector always sees squares of this size, so that a GPU engine needs one shape.
+TILE_SIZE = 192
+
+
+class Landmarks(NamedTuple):
+    points: Array  # (B, L, 2) in crop pixels
+    confidence: Array  # (B, L)
+    score: Array  # (B,)
+
+
+class Backend(Protocol):
+    """Results belong to the caller: a later call never overwrites them."""
+
+    name: str
+    card: LandmarkCard
+    detector_card: DetectorCard
+
+    def picture(self, image: object, color: Color) -> Picture: ...
+
+    def landmarks(self, crops: Sequence[Cut]) -> Landmarks: ...
+
+    def detect(self, tiles: Sequence[Cut]) -> Array:
+        """(B, 6, cells, cells), laid out as `FaceDetector.forward` says."""
+        ...
+
+    def close(self) -> None: ...

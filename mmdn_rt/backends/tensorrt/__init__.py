@@ -1,0 +1,1 @@
+"""The TensorRT back end. Only `builder`, `plugin` and `engine` import TensorRT."""

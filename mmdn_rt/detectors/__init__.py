@@ -1,0 +1,1 @@
+"""Detectors propose faces, and the landmark network confirms them."""

@@ -1,0 +1,115 @@
+"""The built-in detector: a small network run over the tiles of an image pyramid.
+
+A stream takes the tiles in turn, a few a frame, so that looking for newcomers makes no spike.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from mmdn_rt.backends.protocol import TILE_SIZE
+from mmdn_rt.detectors.protocol import Effort
+from mmdn_rt.errors import InputError
+from mmdn_rt.geometry import Array, Square, Window
+from mmdn_rt.model_card import DETECTOR_STRIDE, DetectorCard
+from mmdn_rt.pictures import Cut, Picture
+from mmdn_rt.tracking.fitting import is_taken
+from mmdn_rt.tracking.steps import Request, Steps
+
+PROPOSAL_SCORE = 0.4
+TILE_OVERLAP = 24
+# A coarse tile spans the frame, and more samples would cost more than the network does.
+TILE_SAMPLES = 2
+MOST_TILES = 4096
+
+
+def default_min_face(width: int, height: int) -> float:
+    """32 pixels up to 1080p. Past that it grows with the frame, which keeps the search's cost level."""
+    return max(32.0, max(width, height) / 60)
+
+
+def _starts(length: float) -> list[float]:
+    """Where tiles begin along a side of this length, in the level's pixels."""
+    count = max(math.ceil((length - TILE_OVERLAP) / (TILE_SIZE - TILE_OVERLAP) - 0.05), 1)
+    spare = length - TILE_SIZE
+    return [spare / 2] if count == 1 else np.linspace(0, spare, count).tolist()
+
+
+@lru_cache(maxsize=64)
+def pyramid(
+    width: int, height: int, min_face: float, smallest: float, largest: float
+) -> tuple[tuple[Window, ...], ...]:
+    """The tiles of each level, coarsest first, for a network that sees faces of `smallest` to `largest` pixels."""
+    finest = min_face / smallest
+    coarsest = max(min(width, height) / (0.9 * largest), finest)
+    gaps = math.ceil(math.log(coarsest / finest) / math.log(0.75 * largest / smallest))
+    grids = [
+        (step, _starts(width / step), _starts(height / step))
+        for step in np.geomspace(coarsest, finest, gaps + 1).tolist()
+    ]
+    if sum(len(across) * len(down) for _, across, down in grids) > MOST_TILES:
+        raise InputError(f"min_face={min_face:g} is too small for a {width}x{height} image. Raise it.")
+    return tuple(
+        tuple(
+            Window(complex(x + 0.5, y + 0.5) * step - (0.5 + 0.5j), step, TILE_SIZE, TILE_SIZE)
+            for y in down
+            for x in across
+        )
+        for step, across, down in grids
+    )
+
+
+def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SCORE) -> list[tuple[float, Square]]:
+    """The detector's output as scored squares in the image, best first, one a face."""
+    candidates = []
+    for index, row, column in zip(*np.nonzero(cells[:, 0] > threshold), strict=True):
+        score, x, y, size, cosine, sine = cells[index, :, row, column].tolist()
+        if math.isfinite(x + y + size + cosine + sine) and size > 0:
+            tile = tiles[index]
+            centre = complex(column + 0.5, row + 0.5) * DETECTOR_STRIDE + complex(x - 0.5, y - 0.5)
+            candidates.append(
+                (score, Square(tile.origin + centre * tile.step, size * abs(tile.step), math.atan2(sine, cosine)))
+            )
+    kept: list[tuple[float, Square]] = []
+    for score, square in sorted(candidates, key=lambda candidate: -candidate[0]):
+        if not is_taken(square, (other for _, other in kept), 0.3):
+            kept.append((score, square))
+    return kept
+
+
+class BuiltinScanner:
+    def __init__(self, card: DetectorCard, min_face: float | None) -> None:
+        self._card, self._min_face = card, min_face
+        self._turn = 0.0
+        self._idle_turn = 0
+
+    def propose(self, picture: Picture, image: object, effort: Effort) -> Steps[list[Square]]:
+        min_face = self._min_face or default_min_face(picture.width, picture.height)
+        levels = pyramid(picture.width, picture.height, min_face, self._card.smallest_face, self._card.largest_face)
+        tiles = self._due(levels, effort)
+        if effort.share < 1:
+            middle = math.sqrt(self._card.smallest_face * self._card.largest_face)
+            tiles += [Square(lost.centre, lost.size / middle * TILE_SIZE).window(TILE_SIZE) for lost in effort.lost]
+        if not tiles:
+            return []
+        cells = yield Request("detector", [Cut(picture, tile, TILE_SAMPLES) for tile in tiles])
+        scored = [
+            (score**2 * square.size, square)
+            for score, square in read_cells(cells, tiles)
+            if square.size > 0.6 * min_face
+        ]
+        return [square for _, square in sorted(scored, key=lambda entry: -entry[0])]
+
+    def _due(self, levels: tuple[tuple[Window, ...], ...], effort: Effort) -> list[Window]:
+        tiles = [tile for level in levels for tile in level]
+        if effort.share >= 1:
+            return tiles
+        start, self._turn = self._turn, self._turn + effort.share * len(tiles)
+        due = [tiles[turn % len(tiles)] for turn in range(int(start), int(self._turn))]
+        if effort.idle and not due:
+            # Most users have one large face, and should not wait a whole interval for it.
+            coarse = [tile for level in levels[:-1] or levels for tile in level]
+            self._idle_turn += 1
+            due = [coarse[self._idle_turn % len(coarse)]]
+        return due

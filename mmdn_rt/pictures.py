@@ -1,0 +1,95 @@
+"""A caller's frame, checked once, from which the tracker cuts small BGR windows."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from mmdn_rt.errors import InputError
+from mmdn_rt.geometry import MOST_SAMPLES_PER_AXIS, Array, Window
+from mmdn_rt.images import check_size
+
+Color = Literal["bgr", "rgb"]
+
+_TO_BGR = {
+    (1, "bgr"): cv2.COLOR_GRAY2BGR,
+    (1, "rgb"): cv2.COLOR_GRAY2BGR,
+    (3, "rgb"): cv2.COLOR_RGB2BGR,
+    (4, "bgr"): cv2.COLOR_BGRA2BGR,
+    (4, "rgb"): cv2.COLOR_RGBA2BGR,
+}
+
+
+class Picture(Protocol):
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def height(self) -> int: ...
+
+    def cut(self, window: Window, most_samples: int = MOST_SAMPLES_PER_AXIS) -> Array:
+        """The window as (height, width, 3) uint8 BGR in host memory."""
+        ...
+
+
+class Cut(NamedTuple):
+    """One input of a network."""
+
+    picture: Picture
+    window: Window
+    most_samples: int = MOST_SAMPLES_PER_AXIS
+
+
+def check_layout(shape: tuple[int, ...], dtype: object) -> None:
+    """Refuse what is not an 8-bit image, and say how to make it one."""
+    if len(shape) == 3 and shape[0] in (1, 3, 4) and shape[2] > 4:
+        raise InputError(f"The image has shape {shape}, with channels first. Move them last: transpose(1, 2, 0).")
+    if len(shape) not in (2, 3) or shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(f"An image is HxW, or HxWxC with 1, 3 or 4 channels; this array has shape {shape}.")
+    if 0 in shape:
+        raise InputError(f"The image is empty: it has shape {shape}.")
+    if dtype != np.uint8:
+        raise InputError(f"The image holds {dtype}. Scale it to 0..255 and convert it with astype(numpy.uint8).")
+    check_size(shape[1], shape[0], "The image")
+
+
+def check_array(image: object) -> Array:
+    if image is None:
+        raise InputError("The image is None. OpenCV returns None when it cannot read a file or a camera.")
+    if not isinstance(image, np.ndarray):
+        raise InputError(
+            f"The image is a {type(image).__name__}, not a NumPy array. "
+            "Convert it with numpy.asarray, or read a file with mmdn_rt.read_image."
+        )
+    check_layout(image.shape, image.dtype)
+    return image
+
+
+@dataclass(frozen=True, slots=True)
+class HostPicture:
+    pixels: Array  # (H, W, C), each row contiguous
+    color: Color
+
+    @classmethod
+    def of(cls, image: object, color: Color) -> "HostPicture":
+        pixels = np.atleast_3d(check_array(image))
+        channels = pixels.shape[2]
+        if channels == 3 and pixels.strides[2] == -1:  # the common `frame[..., ::-1]` needs no copy
+            pixels, color = pixels[..., ::-1], "rgb" if color == "bgr" else "bgr"
+        if not pixels[0].flags.c_contiguous or pixels.strides[0] < pixels[0].nbytes:
+            pixels = np.ascontiguousarray(pixels)  # or OpenCV would copy it again for every window
+        return cls(pixels, color)
+
+    @property
+    def width(self) -> int:
+        return int(self.pixels.shape[1])
+
+    @property
+    def height(self) -> int:
+        return int(self.pixels.shape[0])
+
+    def cut(self, window: Window, most_samples: int = MOST_SAMPLES_PER_AXIS) -> Array:
+        crop = window.cut(self.pixels, most_samples)
+        conversion = _TO_BGR.get((self.pixels.shape[2], self.color))
+        return crop if conversion is None else cv2.cvtColor(crop, conversion)

@@ -1,0 +1,42 @@
+"""Tiny pictures of a face and of the frame, to tell people apart and to notice cuts."""
+
+import math
+
+import cv2
+import numpy as np
+
+from mmdn_rt.geometry import Array, Square, Window
+from mmdn_rt.pictures import Picture
+
+FACE_SIDE, SCENE_SIDE = 16, 16
+# In grey levels. A frame flatter than this, such as a black one, says nothing about the scene.
+FLAT_CONTRAST = 3.0
+CUT_LIKENESS = 0.6
+
+_Y, _X = np.mgrid[-1 : 1 : FACE_SIDE * 1j, -1 : 1 : FACE_SIDE * 1j]
+# The corners of a face's square show the background, which says nothing about the person.
+_FACE_WEIGHT = np.clip(2.5 * (1.1 - np.hypot(_X, _Y)), 0, 1).astype(np.float32)[..., None]
+
+
+def face_signature(picture: Picture, square: Square) -> Array:
+    """A unit vector of the face's detail, free of exposure and broad shading. Compare by dot product."""
+    pixels = picture.cut(square.window(FACE_SIDE), 4).astype(np.float32)
+    detail = ((pixels - cv2.blur(pixels, (5, 5))) * _FACE_WEIGHT).ravel()
+    return detail / math.sqrt(float(detail @ detail) + 1e-6)
+
+
+class CutDetector:
+    def __init__(self) -> None:
+        self._last: Array | None = None
+
+    def is_cut(self, picture: Picture) -> bool:
+        """Whether this frame is unlike the last one that showed anything."""
+        step = max(picture.width, picture.height) / SCENE_SIDE
+        columns, rows = max(int(picture.width / step + 1e-6), 1), max(int(picture.height / step + 1e-6), 1)
+        pixels = picture.cut(Window(complex(step - 1, step - 1) / 2, step, columns, rows), 4)
+        scene = (pixels - np.array(cv2.mean(pixels)[:3], np.float32)).ravel()
+        length = math.sqrt(float(scene @ scene))
+        if length < FLAT_CONTRAST * math.sqrt(scene.size):
+            return False
+        last, self._last = self._last, scene / length
+        return last is not None and (last.size != scene.size or float(last @ self._last) < CUT_LIKENESS)

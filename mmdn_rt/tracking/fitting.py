@@ -1,0 +1,93 @@
+"""Running the landmark network on guesses of where faces are."""
+
+import cmath
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mmdn_rt.geometry import Array, Square, as_complex, as_points
+from mmdn_rt.pictures import Cut, Picture
+from mmdn_rt.tracking.face import Face
+from mmdn_rt.tracking.layout import Layout
+from mmdn_rt.tracking.steps import Request, Steps
+
+# A new face needs a higher score than one that is being followed, so that neither flickers.
+ACCEPT_SCORE, KEEP_SCORE = 0.9, 0.4
+# Below this, the points mean nothing, and a crop placed by them would not help.
+HOPELESS_SCORE = 0.05
+# A crop that was off by more than this, in face sizes, is cut again around what it showed.
+LARGEST_MISFIT = 0.15
+SAME_FACE_OVERLAP = 0.5
+SMALLEST_FACE = 6.0
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    shape: Array  # (L,) complex image pixels
+    confidence: Array
+    score: float
+    square: Square
+
+    def face(self, face_id: int, layout: Layout, picture: Picture, smoothed: Array | None = None) -> Face:
+        landmarks = as_points(self.shape if smoothed is None else smoothed)
+        size = (picture.width, picture.height)
+        return Face(face_id, landmarks, as_points(self.shape), self.confidence.copy(), self.score, layout, size)
+
+
+def misfit(guess: Square, found: Square) -> float:
+    turn = abs(cmath.phase(cmath.rect(1, found.roll - guess.roll)))
+    return max(abs(found.centre - guess.centre) / guess.size, abs(found.size / guess.size - 1), turn / 2)
+
+
+def fit_once(layout: Layout, picture: Picture, guesses: Sequence[Square]) -> Steps[list[Fit]]:
+    windows = [guess.scaled(layout.crop_scale).window(layout.input_size) for guess in guesses]
+    points, confidence, scores = yield Request("landmarks", [Cut(picture, window) for window in windows])
+    fits = []
+    for index, (shape, score) in enumerate(zip(as_complex(points), scores.tolist(), strict=True)):
+        shape = windows[index].to_image(shape)
+        square = layout.square(shape)
+        usable = square.size >= SMALLEST_FACE and math.isfinite(square.size + score + confidence[index].sum())
+        fits.append(
+            Fit(shape, confidence[index], score, square)
+            if usable
+            else Fit(shape, confidence[index], 0.0, guesses[index])
+        )
+    return fits
+
+
+def fit(
+    layout: Layout, picture: Picture, guesses: Sequence[Square], passes: int, tolerance: float = LARGEST_MISFIT
+) -> Steps[list[Fit]]:
+    """Fit each guess, and again, up to `passes` times, while its face sits badly in the crop."""
+    fits: dict[int, Fit] = {}
+    pending = dict(enumerate(guesses))
+    for _ in range(passes):
+        if not pending:
+            break
+        latest = dict(zip(pending, (yield from fit_once(layout, picture, list(pending.values()))), strict=True))
+        fits |= latest
+        pending = {
+            index: found.square
+            for index, found in latest.items()
+            if found.score > HOPELESS_SCORE and misfit(pending[index], found.square) > tolerance
+        }
+    return list(fits.values())
+
+
+def is_taken(square: Square, others: Iterable[Square], overlap: float = SAME_FACE_OVERLAP) -> bool:
+    return any(square.overlap(other) > overlap for other in others)
+
+
+def confirm(
+    layout: Layout, picture: Picture, proposals: Sequence[Square], known: Sequence[Square], room: int, tolerance: float
+) -> Steps[list[Fit]]:
+    """Up to `room` new faces among the detector's proposals, which come best first."""
+    taken, faces = list(known), list[Fit]()
+    waiting = list(proposals)
+    while len(faces) < room and (waiting := [square for square in waiting if not is_taken(square, taken, 0.3)]):
+        batch, waiting = waiting[: room - len(faces)], waiting[room - len(faces) :]
+        for found in (yield from fit(layout, picture, batch, 3, tolerance)):
+            if found.score >= ACCEPT_SCORE and not is_taken(found.square, taken, 0.4):
+                taken.append(found.square)
+                faces.append(found)
+    return faces

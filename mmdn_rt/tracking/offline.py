@@ -1,0 +1,145 @@
+"""Tracking a file with a second of look-ahead: smoothed both ways, and filled back to where a face first shows."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mmdn_rt.errors import InputError
+from mmdn_rt.geometry import Array, as_complex, as_points
+from mmdn_rt.tracking.appearance import face_signature
+from mmdn_rt.tracking.face import Face
+from mmdn_rt.tracking.fitting import fit, is_taken
+from mmdn_rt.tracking.layout import Layout
+from mmdn_rt.tracking.steps import run
+from mmdn_rt.tracking.track import RETURNING_LIKENESS
+from mmdn_rt.tracking.tracker import TrackerBase
+from mmdn_rt.tracking.two_way import REACH, smooth_frame
+from mmdn_rt.video.background import in_background
+from mmdn_rt.video.reading import Frame
+from mmdn_rt.video.records import FrameResult
+
+if TYPE_CHECKING:
+    from mmdn_rt.video.decoding import PackedFrame, Video
+
+LOOK_AHEAD = 1.0
+MOST_WAITING_FRAMES = 120
+# Past this, the oldest waiting frames give up their pixels, and can no longer be filled in.
+MOST_WAITING_BYTES = 96 << 20
+# Nothing confirms a filled-in face but its own score, so it needs more than one that is followed.
+FILL_SCORE = 0.7
+
+
+@dataclass(eq=False)
+class _Entry:
+    index: int
+    timestamp: float
+    shot: int
+    faces: dict[int, Face]
+    packed: "PackedFrame | None"
+
+
+class OfflineTracker(TrackerBase):
+    def _start(self) -> None:
+        # Each search must end well inside the look-ahead, or a newcomer's first frames would be gone.
+        interval = min(self._settings.detect_interval, LOOK_AHEAD / 2)
+        self._settings = dataclasses.replace(self._settings, detect_interval=interval)
+
+    @property
+    def layout(self) -> Layout:
+        return self._landmarker.layout
+
+    def track(
+        self, video: "Video", keep_pixels: bool = False
+    ) -> Generator[tuple[FrameResult, "PackedFrame | None"], None, None]:
+        """Each frame's result, and with `keep_pixels` the frame. Memory does not grow with the video."""
+        past, waiting = deque[_Entry](maxlen=MOST_WAITING_FRAMES), deque[_Entry]()
+        stream, shot = self._new_stream(), 0
+        failure: BaseException | None = None
+        decoded = in_background(((packed, packed.image()) for packed in video.frames()), drop=False, ahead=2)
+        try:
+            with closing(decoded):
+                for packed, image in decoded:
+                    faces = run(self._landmarker.networks, stream.update(image, packed.timestamp))
+                    shot += stream.cut
+                    entry = _Entry(packed.index, packed.timestamp, shot, {face.id: face for face in faces}, packed)
+                    for face in faces:
+                        if waiting and face.id not in waiting[-1].faces:
+                            self._fill_back(face, image, shot, waiting)
+                    waiting.append(entry)
+                    if not keep_pixels:
+                        for old in list(waiting)[: -max(MOST_WAITING_BYTES // packed.size, 1)]:
+                            old.packed = None
+                    while entry.timestamp - waiting[0].timestamp > LOOK_AHEAD or len(waiting) > MOST_WAITING_FRAMES:
+                        yield self._release(past, waiting)
+        except (InputError, KeyboardInterrupt) as error:
+            failure = error  # the frames already tracked still belong in the result
+        while waiting:
+            yield self._release(past, waiting)
+        if failure is not None:
+            raise failure
+
+    def track_live(self, frames: Iterable[Frame]) -> Iterator[tuple[FrameResult, Array]]:
+        """Each frame's result at once, for a source that cannot wait."""
+        stream, shot = self._new_stream(), 0
+        for frame in frames:
+            faces = run(self._landmarker.networks, stream.update(frame.image, frame.timestamp))
+            shot += stream.cut
+            yield FrameResult(frame.index, frame.timestamp, shot, faces), frame.image
+
+    def detect(self, image: Array) -> list[Face]:
+        return self._landmarker.detect(image)
+
+    def _fill_back(self, face: Face, image: Array, shot: int, waiting: deque[_Entry]) -> None:
+        """Follow a face that has just been found backwards, for as long as it shows."""
+        landmarker, layout = self._landmarker, self._landmarker.layout
+        square = layout.square(as_complex(face.raw_landmarks))
+        signature = face_signature(landmarker.picture(image), square)
+        for entry in reversed(waiting):
+            if (
+                entry.packed is None
+                or entry.shot != shot
+                or face.id in entry.faces
+                or len(entry.faces) >= landmarker.max_faces
+            ):
+                return
+            picture = landmarker.picture(entry.packed.image())
+            (found,) = run(landmarker.networks, fit(layout, picture, [square], 2))
+            square, later, signature = found.square, signature, face_signature(picture, found.square)
+            others = (layout.square(as_complex(other.raw_landmarks)) for other in entry.faces.values())
+            if found.score < FILL_SCORE or signature @ later < RETURNING_LIKENESS or is_taken(square, others):
+                return
+            entry.faces[face.id] = found.face(face.id, layout, picture)
+
+    def _release(self, past: deque[_Entry], waiting: deque[_Entry]) -> tuple[FrameResult, "PackedFrame | None"]:
+        entry = waiting.popleft()
+        faces = [self._smoothed(entry, face_id, past, waiting) for face_id in sorted(entry.faces)]
+        packed, entry.packed = entry.packed, None
+        past.append(entry)
+        return FrameResult(entry.index, entry.timestamp, entry.shot, faces), packed
+
+    def _smoothed(self, entry: _Entry, face_id: int, past: deque[_Entry], waiting: deque[_Entry]) -> Face:
+        face, strength = entry.faces[face_id], self._settings.smoothing
+        if not strength:
+            return face
+        before = _unbroken(reversed(past), entry, face_id)[::-1]
+        span = [*before, entry, *_unbroken(waiting, entry, face_id)]
+        shapes = as_complex(np.array([other.faces[face_id].raw_landmarks for other in span]))
+        confidence = np.array([other.faces[face_id].confidence for other in span])
+        times = np.array([other.timestamp for other in span])
+        shape = smooth_frame(self._landmarker.layout, shapes, confidence, times, len(before), strength)
+        return dataclasses.replace(face, landmarks=as_points(shape))
+
+
+def _unbroken(entries: Iterable[_Entry], start: _Entry, face_id: int) -> list[_Entry]:
+    """The entries in the smoother's reach, up to a cut or a gap in this face's track."""
+    span = []
+    for entry in entries:
+        if face_id not in entry.faces or entry.shot != start.shot or abs(entry.timestamp - start.timestamp) > REACH:
+            break
+        span.append(entry)
+    return span

@@ -1,0 +1,65 @@
+"""Smoothing for live video, in seconds and face sizes.
+
+A face is split into its placement (shift, scale and roll), which all points measure together, and
+its expression, the points in face units. Each part follows a measurement at a rate that grows
+steeply with their distance: noise hardly moves it, and real motion is followed within the frame.
+"""
+
+import math
+
+import numpy as np
+
+from mmdn_rt.geometry import Array, fit_similarity
+from mmdn_rt.tracking.layout import Layout
+
+# Per second: how fast the output creeps towards a face at rest.
+RESTING_RATE = 1.0
+# In face sizes: a gap this wide is closed at FOLLOWING_RATE, and a wider one far faster.
+PLACEMENT_NOISE, EXPRESSION_NOISE = 0.004, 0.01
+FOLLOWING_RATE = 30.0
+# In face sizes: a point that has moved this far from where the head would put it counts half.
+OUTLIER_DISTANCE = 0.015
+# The mean squared distance of a point from the centre, in face units: what a turn of the head moves it.
+LEVER = 0.15
+# In face sizes: a face smaller than this many pixels is noisier, in proportion.
+SHARP_SIZE = 100.0
+
+
+def noise_scale(size: float, strength: float) -> float:
+    return strength * max(SHARP_SIZE / size, 1.0) ** 0.5
+
+
+def rigid_motion(layout: Layout, before: Array, after: Array, confidence: Array) -> tuple[complex, complex]:
+    """The similarity from points in face units to new ones, little swayed by speech or covered points."""
+    weights = layout.rigidity * (confidence + 0.02)
+    scale, shift = fit_similarity(before, after, weights)
+    strays = np.abs((after - shift) / scale - before) / OUTLIER_DISTANCE
+    return fit_similarity(before, after, weights / (1 + strays * strays))
+
+
+class Smoother:
+    def __init__(self, layout: Layout, shape: Array, strength: float) -> None:
+        self._layout, self._strength = layout, strength
+        self._scale, self._shift = layout.placement(shape)
+        self._expression = (shape - self._shift) / self._scale
+        self._age = 0.0
+        self._moving = 0.0
+
+    def update(self, shape: Array, confidence: Array, elapsed: float) -> Array:
+        scale, shift = rigid_motion(self._layout, self._expression, shape, confidence)
+        noise = noise_scale(abs(scale), self._strength)
+        self._age += elapsed
+        # A new track averages all that it has seen, so that the first frame's noise fades quickly.
+        resting = max(RESTING_RATE / self._strength, 1 / (self._age + elapsed))
+
+        gap = (abs(shift - self._shift) ** 2 + LEVER * abs(scale - self._scale) ** 2) / abs(scale) ** 2
+        excess = min(gap / (PLACEMENT_NOISE * noise) ** 2, 1e3)
+        gain = -math.expm1(-elapsed * (resting + FOLLOWING_RATE * excess**2))
+        self._scale += gain * (scale - self._scale)
+        self._shift += gain * (shift - self._shift)
+
+        change = (shape - shift) / scale - self._expression
+        energy = (change * change.conj()).real * (confidence + 0.05)
+        local = self._layout.neighbours @ energy / (EXPRESSION_NOISE * noise) ** 2
+        self._expression += change * -np.expm1(-elapsed * (resting + FOLLOWING_RATE * local * local))
+        return self._expression * self._scale + self._shift

@@ -1,0 +1,151 @@
+"""The tracking of one stream: plan the crops, ask for the networks, update the tracks."""
+
+import math
+from dataclasses import dataclass
+
+from mmdn_rt.detectors.protocol import Effort
+from mmdn_rt.errors import InputError
+from mmdn_rt.geometry import Array
+from mmdn_rt.pictures import Picture
+from mmdn_rt.tracking.appearance import CutDetector, face_signature
+from mmdn_rt.tracking.face import Face
+from mmdn_rt.tracking.fitting import KEEP_SCORE, LARGEST_MISFIT, Fit, confirm, fit, is_taken
+from mmdn_rt.tracking.landmarker import Landmarker, check_number
+from mmdn_rt.tracking.steps import Steps
+from mmdn_rt.tracking.track import Track
+
+ASSUMED_FRAME_TIME = 1 / 30
+# Flashing light looks like a cut in every frame: search the whole frame at most this often, in seconds.
+SHORTEST_SHOT = 0.25
+# How far a hidden face may turn up from where it is expected: face sizes, and more each second.
+RETURN_RADIUS, RETURN_SPEED = 2.0, 2.0
+
+
+@dataclass(frozen=True)
+class StreamSettings:
+    smoothing: float | None = 1.0
+    detect_interval: float = 1.0
+    lost_timeout: float = 1.5
+
+    def __post_init__(self) -> None:
+        if self.smoothing is not None:
+            check_number("smoothing", self.smoothing, 0, 100)
+        check_number("detect_interval", self.detect_interval, 0)
+        check_number("lost_timeout", self.lost_timeout, 0, 3600)
+
+
+def check_timestamp(timestamp: float) -> float:
+    try:
+        seconds = float(timestamp)
+    except (TypeError, ValueError):
+        seconds = math.nan
+    if not math.isfinite(seconds):
+        raise InputError(f"A timestamp is a finite number of seconds, not {timestamp!r}.")
+    return seconds
+
+
+class Clock:
+    """Turns the caller's timestamps, however odd, into a positive time since the last frame."""
+
+    def __init__(self) -> None:
+        self._last: float | None = None
+        self._usual = ASSUMED_FRAME_TIME
+
+    def advance(self, timestamp: float | None) -> float:
+        if timestamp is None:
+            self._last = None
+            return self._usual
+        now = check_timestamp(timestamp)
+        last, self._last = self._last, now
+        if last is None or now - last < 1e-4:
+            return self._usual
+        if now - last < 0.25:
+            self._usual = now - last
+        return now - last
+
+
+class Stream:
+    def __init__(self, landmarker: Landmarker, settings: StreamSettings) -> None:
+        self._landmarker, self._layout, self._settings = landmarker, landmarker.layout, settings
+        self._scanner, self._clock, self._cuts = landmarker.new_scanner(), Clock(), CutDetector()
+        self._tracks: list[Track] = []
+        self._next_id = 0
+        self._since_search = math.inf
+        self._frames = 0
+        # Whether the latest frame began a new shot.
+        self.cut = False
+
+    def update(self, image: object, timestamp: float | None) -> Steps[list[Face]]:
+        picture = self._landmarker.picture(image)
+        elapsed = self._clock.advance(timestamp)
+        self.cut = self._cuts.is_cut(picture)
+        self._frames += 1
+        self._since_search += elapsed
+        for track in self._tracks:
+            track.unseen += elapsed
+            track.crossed_cut |= self.cut
+        self._tracks = [track for track in self._tracks if track.visible or track.unseen <= self._settings.lost_timeout]
+        just_lost = yield from self._follow(picture)
+        yield from self._search(picture, image, elapsed, just_lost)
+        return [
+            track.fit.face(track.id, self._layout, picture, track.smoothed) for track in self._tracks if track.visible
+        ]
+
+    def _follow(self, picture: Picture) -> Steps[list[Track]]:
+        """Move the visible tracks to this frame. Returns those that were lost."""
+        tracks = [track for track in self._tracks if track.visible]
+        fits = yield from fit(self._layout, picture, [track.expected() for track in tracks], 2)
+        seen = [
+            (track, found, face_signature(picture, found.square))
+            for track, found in zip(tracks, fits, strict=True)
+            if found.score >= KEEP_SCORE
+        ]
+        # When two tracks land on one face, it goes to the one that it looks like.
+        seen.sort(key=lambda entry: -entry[0].likeness(entry[2]))
+        kept: list[Track] = []
+        for track, found, signature in seen:
+            if track.recognises(signature) and not is_taken(found.square, (other.fit.square for other in kept)):
+                track.observe(found, signature)
+                kept.append(track)
+        lost = [track for track in tracks if track not in kept]
+        for track in lost:
+            track.visible = False
+        return lost
+
+    def _search(self, picture: Picture, image: object, elapsed: float, just_lost: list[Track]) -> Steps[None]:
+        """Spend this frame's share of the detector's work, and take on the faces that it finds."""
+        known = [track.fit.square for track in self._tracks if track.visible]
+        room = self._landmarker.max_faces - len(known)
+        if room <= 0:
+            return
+        share = min(elapsed / max(self._settings.detect_interval, 1e-9), 1.0)
+        if self._since_search > SHORTEST_SHOT and (
+            self.cut or self._since_search == math.inf or (just_lost and not known)
+        ):
+            share, self._since_search = 1.0, 0.0
+        hidden = [track for track in self._tracks if not track.visible]
+        # One hidden track a frame gets a look of its own, in turn, and so does any that was lost just now.
+        watched = just_lost or (hidden and [hidden[self._frames % len(hidden)]])
+        effort = Effort(share, idle=not known, lost=[track.expected() for track in watched])
+        proposals = yield from self._scanner.propose(picture, image, effort)
+        if proposals:
+            found = yield from confirm(self._layout, picture, proposals, known, room, LARGEST_MISFIT)
+            self._adopt([(new, face_signature(picture, new.square)) for new in found], hidden)
+
+    def _adopt(self, found: list[tuple[Fit, Array]], hidden: list[Track]) -> None:
+        """Give each new face the id of the hidden track that it best matches, or else a new id."""
+        matches = []
+        for track in hidden:
+            expected = track.expected()
+            for index, (new, signature) in enumerate(found):
+                gap = min(abs(new.square.centre - place.centre) for place in (expected, track.square)) / expected.size
+                near = gap < RETURN_RADIUS + RETURN_SPEED * track.unseen and 0.5 < new.square.size / expected.size < 2
+                if near and track.recognises(signature):
+                    matches.append((track.likeness(signature) - 0.05 * gap, index, track))
+        strangers = dict(enumerate(found))
+        for _, index, track in sorted(matches, key=lambda match: -match[0]):
+            if not track.visible and index in strangers:
+                track.observe(*strangers.pop(index))
+        for new, signature in strangers.values():
+            self._tracks.append(Track(self._next_id, self._layout, self._settings.smoothing, new, signature))
+            self._next_id += 1

@@ -1,0 +1,1 @@
+"""Reading video, drawing on it, and writing results."""
