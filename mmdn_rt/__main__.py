@@ -1,0 +1,4 @@
+from mmdn_rt.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""`mmdn-rt doctor`."""
+
+import platform
+from importlib import metadata
+
+import mmdn_rt
+from mmdn_rt.errors import BackendError
+from mmdn_rt.files import cache_folder
+from mmdn_rt.model_card import WEIGHTS
+
+_PACKAGES = (
+    "numpy",
+    "onnx",
+    "opencv",
+    "av",
+    "torch",
+    "tensorrt",
+    "cuda-",
+    "nvidia-cuda-nvrtc",
+    "pycuda",
+    "cupy",
+    "mediapipe",
+    "ray",
+)
+
+
+def doctor() -> None:
+    """Report what is installed, which back end would run, and why."""
+    from mmdn_rt.backends.selection import require
+    from mmdn_rt.portrait import portrait
+
+    installed = {package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()}
+    print(
+        f"mmdn_rt {mmdn_rt.__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    )
+    for name in sorted(name for name in installed if name.startswith(_PACKAGES)):
+        print(f"  {name} {installed[name]}")
+    if len(opencvs := [name for name in installed if name.startswith("opencv")]) > 1:
+        print(f"These all own `cv2`. Keep one: pip uninstall {' '.join(opencvs)}, then install that one again.")
+    print(f"Models: {', '.join(sorted(path.stem for path in WEIGHTS.glob('*.onnx')))}")
+    print(f"Cache: {cache_folder()}")
+    print(f"GPUs: {_gpus()}")
+    for name in ("tensorrt", "torch"):
+        try:
+            require(name)
+            print(f"Back end {name}: has what it needs.")
+        except BackendError as error:
+            print(f"Back end {name}: cannot run. {error}")
+    with mmdn_rt.Landmarker() as landmarker:
+        faces = landmarker.detect(portrait())
+    reason = "its engines passed their check" if landmarker.backend == "tensorrt" else "TensorRT cannot run"
+    print(
+        f'backend="auto" runs {landmarker.backend}, as {reason}. Faces found in the sample portrait: {len(faces)} of 1.'
+    )
+
+
+def _gpus() -> str:
+    try:
+        from mmdn_rt.backends.cuda.gpu import count_gpus, describe_gpu
+
+        return ", ".join(f"{number}: {describe_gpu(number)}" for number in range(count_gpus())) or "none"
+    except BackendError as error:
+        return f"none usable. {error}"

@@ -1,0 +1,68 @@
+"""`mmdn-rt export`."""
+
+import shlex
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mmdn_rt.errors import BackendError
+from mmdn_rt.model_card import WEIGHTS, Card, LandmarkCard, find_model
+
+
+def export(
+    model: Annotated[
+        str, Argument(help="A shipped name, a trained .safetensors file, or an exported .onnx file.")
+    ] = "fast",
+    out: Annotated[Path, Option(help="The folder for the files.")] = Path("exported"),
+    detector: Annotated[
+        str | None, Option(help="Your own detector. Else the one in --out, or the shipped one.")
+    ] = None,
+    engine: Annotated[
+        bool | None, Option(help="Require or skip the engines. Else they are built if they can be.")
+    ] = None,
+    profile: Annotated[Path | None, Option(help="The engines' batch sizes, as in export/profiles/.")] = None,
+    device: Annotated[int, Option(min=0, help="The GPU to build for.")] = 0,
+) -> None:
+    """Write a model and the detector as checked ONNX graphs, FP32 and FP16, and as TensorRT engines."""
+    from mmdn_rt.backends.profile import Profile, load_profile
+    from mmdn_rt.backends.selection import require
+    from mmdn_rt.backends.tensorrt.graph import load_graph
+    from mmdn_rt.export.files import export_engines, export_half
+
+    settings, obstacle = load_profile(profile) if profile else Profile(), None
+    try:
+        if engine is not False:
+            require("tensorrt")
+    except BackendError as error:
+        if engine:
+            raise
+        obstacle = error
+
+    graphs = [_graph_of(model, out)]
+    if isinstance(load_graph(graphs[0], Card)[1], LandmarkCard):
+        earlier = [path for path in (out / "detector.onnx", Path(model).with_name("detector.onnx")) if path.is_file()]
+        graphs.append(_graph_of(detector or str([*earlier, WEIGHTS / "detector.onnx"][0]), out))
+    for graph in graphs:
+        export_half(graph)
+        if engine is not False and obstacle is None:
+            export_engines(graph, settings, device)
+    if obstacle is not None:
+        command = shlex.join(["mmdn-rt", "export", str(graphs[0]), "--out", str(out), "--engine"])
+        print(
+            f"The ONNX files are ready, but no engine was built. {obstacle}\n"
+            f"Copy {out} to the GPU host, which needs no torch, and run: {command}"
+        )
+
+
+def _graph_of(model: str, out: Path) -> Path:
+    from mmdn_rt.export.files import copy_graph, export_weights
+
+    if Path(model).suffix.lower() == ".onnx":
+        return copy_graph(find_model(model, ".onnx"), out)
+    weights = find_model(model, ".safetensors")
+    # A shipped model's graph is already checked against its weights, so it can be exported without torch.
+    if weights.parent == WEIGHTS and find_spec("torch") is None:
+        return copy_graph(find_model(model, ".onnx"), out)
+    return export_weights(weights, out)

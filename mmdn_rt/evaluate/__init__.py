@@ -1,0 +1,1 @@
+"""Measuring exported models, through the same code that users run."""

@@ -1,0 +1,1 @@
+"""Turning trained networks into the files that the back ends run."""

@@ -1,0 +1,102 @@
+"""A torch network as an ONNX graph."""
+
+import logging
+import warnings
+from typing import Any
+
+import onnx
+import torch
+from onnx import TensorProto, helper
+from torch import Tensor, nn
+
+from mmdn_rt.backends.protocol import TILE_SIZE
+from mmdn_rt.backends.tensorrt.graph import PLUGIN_NAMESPACE, SEARCH_OP
+from mmdn_rt.model_card import Card
+from mmdn_rt.network.mmdn import MMDN
+from mmdn_rt.network.storage import Network
+
+OPSET = 18
+
+
+def trace(module: nn.Module, example: tuple[Tensor, ...], inputs: list[str], outputs: list[str]) -> onnx.ModelProto:
+    """The first axis of each input is left free."""
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is absent
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module.eval(),
+            example,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_shapes=tuple({0: batch} for _ in example),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    # The exporter notes each node's Python stack, with the paths of the machine that it ran on.
+    graph: Any = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]
+    return model
+
+
+class _Trunk(nn.Module):
+    def __init__(self, network: MMDN) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        maps, calibration, face_logit = self.network.heatmaps(crops)
+        return maps, calibration, face_logit.sigmoid()
+
+
+def _as_function(model: onnx.ModelProto) -> onnx.FunctionProto:
+    graph = model.graph
+    constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in graph.initializer]
+    inputs, outputs = [value.name for value in graph.input], [value.name for value in graph.output]
+    return helper.make_function(
+        PLUGIN_NAMESPACE, SEARCH_OP, inputs, outputs, [*constants, *graph.node], model.opset_import
+    )
+
+
+def _with_search(network: MMDN) -> onnx.ModelProto:
+    """The search is one node, so that a plugin can take its place, with a standard-op body for other runtimes."""
+    config, points = network.config, network.schema.points
+    model = trace(_Trunk(network), (_blank(config.input_size),), ["crops"], ["maps", "calibration", "score"])
+    maps = torch.zeros(2, points + len(network.schema.boundaries), config.map_size**2)
+    search = trace(network.search, (maps, torch.zeros(2, points, 2)), ["maps", "calibration"], ["points", "confidence"])
+    model.functions.append(_as_function(search))
+    model.opset_import.append(helper.make_opsetid(PLUGIN_NAMESPACE, 1))
+
+    graph, origin = model.graph, network.to_crop(torch.zeros(()))
+    graph.initializer.append(helper.make_tensor("map_stride", TensorProto.FLOAT, [], [network.stride]))
+    graph.initializer.append(helper.make_tensor("map_origin", TensorProto.FLOAT, [], [float(origin)]))
+    graph.node.extend(
+        [
+            helper.make_node(
+                SEARCH_OP, ["maps", "calibration"], ["map_points", "confidence"], "search", domain=PLUGIN_NAMESPACE
+            ),
+            helper.make_node("Mul", ["map_points", "map_stride"], ["scaled_points"]),
+            helper.make_node("Add", ["scaled_points", "map_origin"], ["points"]),
+        ]
+    )
+    del graph.output[:]
+    for name, shape in {"points": [points, 2], "confidence": [points], "score": []}.items():
+        graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape]))
+    return model
+
+
+def _blank(side: int) -> Tensor:
+    return torch.zeros(2, side, side, 3, dtype=torch.uint8)  # a batch of 1 would be taken as fixed
+
+
+def to_onnx(network: Network, card: Card) -> onnx.ModelProto:
+    model = (
+        _with_search(network)
+        if isinstance(network, MMDN)
+        else trace(network, (_blank(TILE_SIZE),), ["tiles"], ["cells"])
+    )
+    helper.set_model_props(model, card.to_metadata())
+    onnx.checker.check_model(model)
+    return model

@@ -1,0 +1,1 @@
+"""Tracking files, folders and cameras into result files."""
