@@ -5,13 +5,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from mmdn_rt.backends.protocol import Landmarks
 from mmdn_rt.errors import ModelError
 from mmdn_rt.geometry import Array
 from mmdn_rt.model_card import DetectorCard, LandmarkCard, find_model, read_card
 from mmdn_rt.pictures import Color, Cut, HostPicture
+
+# onnxruntime sends usage data to Microsoft unless this is set before it loads. The call covers an
+# application that has loaded it already. ORT_DISABLE_TELEMETRY=0 leaves its own default in place.
+_QUIET = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") != "0"
+import onnxruntime  # noqa: E402
+
+if _QUIET:
+    onnxruntime.disable_telemetry_events()
 
 # The layers are small: further threads cost the application more than they save.
 DEFAULT_THREADS = 2

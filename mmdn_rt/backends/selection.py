@@ -10,19 +10,28 @@ from mmdn_rt.backends.protocol import Backend
 from mmdn_rt.errors import BackendError, ExportError, InputError
 
 BACKENDS = ("auto", "onnxruntime", "tensorrt", "torch")
-# The modules that each GPU back end imports, and the extras that bring them.
-_NEEDS = {"tensorrt": (("tensorrt", "onnx"), "tensorrt"), "torch": (("torch", "safetensors", "pydantic"), "torch")}
+# The modules that each GPU back end imports. The extra of the same name brings them.
+_NEEDS = {
+    "tensorrt": ("tensorrt", "onnx", "cuda.bindings"),
+    "torch": ("torch", "safetensors", "pydantic", "cuda.bindings"),
+}
 
 log = logging.getLogger(__name__)
 
 
+def _installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:  # of its parent
+        return False
+
+
 def require(name: str) -> None:
     """Raise BackendError, with the fix, unless this GPU back end has all that it needs."""
-    modules, extra = _NEEDS[name]
-    if missing := [module for module in modules if find_spec(module) is None]:
+    if missing := [module for module in _NEEDS[name] if not _installed(module)]:
         raise BackendError(
             f"The {name} back end needs an NVIDIA GPU and {', '.join(missing)}. "
-            f'In a clone of mmdn_rt, run: pip install ".[{extra}]"'
+            f'In a clone of mmdn_rt, run: pip install ".[{name}]"'
         )
     from mmdn_rt.backends.cuda.gpu import count_gpus
 
@@ -44,7 +53,7 @@ def open_backend(name: str, model: str | Path, detector: str | Path, threads: in
         from mmdn_rt.backends.torch_gpu import open_torch
 
         return open_torch(model, detector, device)
-    if name == "tensorrt" or (name == "auto" and find_spec("tensorrt")):
+    if name == "tensorrt" or (name == "auto" and _installed("tensorrt")):
         try:
             require("tensorrt")
             from mmdn_rt.backends.tensorrt.backend import open_tensorrt

@@ -59,5 +59,5 @@ def _gpus() -> str:
         from mmdn_rt.backends.cuda.gpu import count_gpus, describe_gpu
 
         return ", ".join(f"{number}: {describe_gpu(number)}" for number in range(count_gpus())) or "none"
-    except BackendError as error:
+    except (BackendError, ImportError) as error:
         return f"none usable. {error}"

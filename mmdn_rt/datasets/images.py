@@ -1,5 +1,6 @@
 """Finding and loading the picture that a label belongs to."""
 
+import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,9 +30,9 @@ def named_image(folders: list[Path], name: str, where: str) -> Path:
     """The image that a label file names, whichever system wrote its slashes and accents."""
     for folder in folders:
         for form in ("NFC", "NFD"):
-            if (path := folder / unicodedata.normalize(form, name.replace("\\", "/"))).is_file():
+            if os.path.isfile(path := folder / unicodedata.normalize(form, name.replace("\\", "/"))):
                 return path
-    raise InputError(f"{where}: there is no image {name} in {folders[0]}.")
+    raise InputError(f"{where}: there is no image {name:.200} in {folders[0]}.")
 
 
 def load_image(face: LabelledFace) -> Array:

@@ -11,7 +11,7 @@ from mmdn_rt.datasets.text import numbered_lines, parse_numbers
 from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Array, as_complex
 
-FOLDERS_OF_300W = {
+FOLDERS_OF_300W: dict[str, dict[str, tuple[str, ...]]] = {
     "train": {"afw": (), "helen/trainset": (), "lfpw/trainset": ()},
     "test": {"helen/testset": ("common",), "lfpw/testset": ("common",), "ibug": ("challenging",)},
 }

@@ -17,7 +17,7 @@ from mmdn_rt.pictures import Cut, Picture
 from mmdn_rt.tracking.fitting import is_taken
 from mmdn_rt.tracking.steps import Request, Steps
 
-PROPOSAL_SCORE = 0.4
+PROPOSAL_SCORE = 0.5
 TILE_OVERLAP = 24
 # A coarse tile spans the frame, and more samples would cost more than the network does.
 TILE_SAMPLES = 2

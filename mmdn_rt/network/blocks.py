@@ -38,3 +38,16 @@ class Bottleneck(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return (self.body(features) + self.shortcut(features)).relu()
+
+
+class Basic(nn.Module):
+    """ResNet's block of two 3x3 convolutions. Given `outputs`, it halves the size."""
+
+    def __init__(self, inputs: int, outputs: int | None = None) -> None:
+        super().__init__()
+        stride, outputs = (1, inputs) if outputs is None else (2, outputs)
+        self.body = nn.Sequential(conv_norm_relu(inputs, outputs, stride=stride), conv_norm(outputs, outputs))
+        self.shortcut = nn.Identity() if stride == 1 else conv_norm(inputs, outputs, 1, stride)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (self.body(features) + self.shortcut(features)).relu()

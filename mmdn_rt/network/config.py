@@ -31,7 +31,8 @@ class SearchConfig(Settings):
 class MMDNConfig(Settings):
     input_size: PositiveInt
     # "bottleneck" is the paper's layers; "dense" is plain 3x3 convolutions, which a CPU runs faster.
-    layers: Literal["bottleneck", "dense"]
+    # "resnet" makes the way down a ResNet-18, so that it can start from ImageNet weights.
+    layers: Literal["bottleneck", "dense", "resnet"]
     stacks: PositiveInt = 1
     levels: tuple[Level, ...]
     # The hourglass level whose input and output are P and Q: 0 is the whole hourglass.

@@ -31,6 +31,9 @@ def _stem(config: MMDNConfig) -> nn.Sequential:
             conv_norm_relu(width // 2, width, stride=2),
             residual_blocks(config, width, entry),
         )
+    if config.layers == "resnet":
+        first = conv_norm_relu(3, width, 7, stride=2).append(nn.MaxPool2d(3, 2, 1))
+        return nn.Sequential(first, residual_blocks(config, width, entry, descending=True))
     return nn.Sequential(
         conv_norm_relu(3, width // 4, 7, stride=2),
         Bottleneck(width // 4, width // 2),
@@ -42,7 +45,7 @@ def _stem(config: MMDNConfig) -> nn.Sequential:
 
 def _head(config: MMDNConfig, maps: int) -> nn.Sequential:
     width, inner = config.levels[0].width, config.head_width
-    if config.layers == "dense":
+    if config.layers != "bottleneck":
         return nn.Sequential(conv_norm_relu(width, inner), nn.Conv2d(inner, maps, 1))
     deconvolution = nn.ConvTranspose2d(width, inner, 4, 2, 1, bias=False)
     return nn.Sequential(

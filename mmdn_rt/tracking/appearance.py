@@ -1,5 +1,6 @@
 """Tiny pictures of a face and of the frame, to tell people apart and to notice cuts."""
 
+import cmath
 import math
 
 import cv2
@@ -8,20 +9,26 @@ import numpy as np
 from mmdn_rt.geometry import Array, Square, Window
 from mmdn_rt.pictures import Picture
 
-FACE_SIDE, SCENE_SIDE = 16, 16
+FACE_SIDE, SCENE_SIDE = 12, 16
 # In grey levels. A frame flatter than this, such as a black one, says nothing about the scene.
 FLAT_CONTRAST = 3.0
 CUT_LIKENESS = 0.6
 
 _Y, _X = np.mgrid[-1 : 1 : FACE_SIDE * 1j, -1 : 1 : FACE_SIDE * 1j]
-# The corners of a face's square show the background, which says nothing about the person.
-_FACE_WEIGHT = np.clip(2.5 * (1.1 - np.hypot(_X, _Y)), 0, 1).astype(np.float32)[..., None]
+# The corners of a head's square show the background, which says nothing about the person.
+_HEAD_WEIGHT = np.clip(2.5 * (1.1 - np.hypot(_X, _Y)), 0, 1).astype(np.float32).reshape(-1, 1)
+_HEAD_SHARE = _HEAD_WEIGHT.T / _HEAD_WEIGHT.sum()
 
 
-def face_signature(picture: Picture, square: Square) -> Array:
-    """A unit vector of the face's detail, free of exposure and broad shading. Compare by dot product."""
-    pixels = picture.cut(square.window(FACE_SIDE), 4).astype(np.float32)
-    detail = ((pixels - cv2.blur(pixels, (5, 5))) * _FACE_WEIGHT).ravel()
+def face_signature(picture: Picture, face: Square) -> Array:
+    """A unit vector of the head's look, free of exposure. Compare by dot product.
+
+    It tells whether two views are nearly the same. It is no face recognition: one person in another
+    pose often differs more than two people do.
+    """
+    head = Square(face.centre - cmath.rect(0.15 * face.size, face.roll) * 1j, 1.4 * face.size, face.roll)
+    pixels = picture.cut(head.window(FACE_SIDE), 4).reshape(-1, 3).astype(np.float32)
+    detail = ((pixels - _HEAD_SHARE @ pixels) * _HEAD_WEIGHT).ravel()
     return detail / math.sqrt(float(detail @ detail) + 1e-6)
 
 

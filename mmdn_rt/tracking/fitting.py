@@ -13,6 +13,8 @@ from mmdn_rt.tracking.steps import Request, Steps
 
 # A new face needs a higher score than one that is being followed, so that neither flickers.
 ACCEPT_SCORE, KEEP_SCORE = 0.9, 0.4
+# The mean confidence that a new face needs. What only looks like a face rarely has sure points.
+ACCEPT_CLARITY = 0.33
 # Below this, the points mean nothing, and a crop placed by them would not help.
 HOPELESS_SCORE = 0.05
 # A crop that was off by more than this, in face sizes, is cut again around what it showed.
@@ -27,6 +29,7 @@ class Fit:
     confidence: Array
     score: float
     square: Square
+    clarity: float  # the mean confidence
 
     def face(self, face_id: int, layout: Layout, picture: Picture, smoothed: Array | None = None) -> Face:
         landmarks = as_points(self.shape if smoothed is None else smoothed)
@@ -44,14 +47,11 @@ def fit_once(layout: Layout, picture: Picture, guesses: Sequence[Square]) -> Ste
     points, confidence, scores = yield Request("landmarks", [Cut(picture, window) for window in windows])
     fits = []
     for index, (shape, score) in enumerate(zip(as_complex(points), scores.tolist(), strict=True)):
-        shape = windows[index].to_image(shape)
-        square = layout.square(shape)
-        usable = square.size >= SMALLEST_FACE and math.isfinite(square.size + score + confidence[index].sum())
-        fits.append(
-            Fit(shape, confidence[index], score, square)
-            if usable
-            else Fit(shape, confidence[index], 0.0, guesses[index])
-        )
+        shape, clarity = windows[index].to_image(shape), float(confidence[index].sum()) / len(shape)
+        square = layout.square(shape) if cmath.isfinite(shape.sum() + score + clarity) else None
+        if square is None or square.size < SMALLEST_FACE:
+            score, square = 0.0, guesses[index]
+        fits.append(Fit(shape, confidence[index], score, square, clarity))
     return fits
 
 
@@ -87,7 +87,11 @@ def confirm(
     while len(faces) < room and (waiting := [square for square in waiting if not is_taken(square, taken, 0.3)]):
         batch, waiting = waiting[: room - len(faces)], waiting[room - len(faces) :]
         for found in (yield from fit(layout, picture, batch, 3, tolerance)):
-            if found.score >= ACCEPT_SCORE and not is_taken(found.square, taken, 0.4):
+            if (
+                found.score >= ACCEPT_SCORE
+                and found.clarity >= ACCEPT_CLARITY
+                and not is_taken(found.square, taken, 0.4)
+            ):
                 taken.append(found.square)
                 faces.append(found)
     return faces

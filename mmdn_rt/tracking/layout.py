@@ -8,7 +8,7 @@ from mmdn_rt.model_card import LandmarkCard
 # In face sizes: points this near each other, such as those of one eye, tend to move together.
 NEIGHBOUR_DISTANCE = 0.07
 # What a point that moves with expression counts in the fit of the head, beside one that does not.
-EXPRESSIVE_WEIGHT = 0.3
+EXPRESSIVE_WEIGHT = 0.2
 
 
 class Layout:
@@ -24,12 +24,19 @@ class Layout:
         self.head_index = np.array([int(index) for index in self.schema.head], int)
         self.head_points = np.array(list(self.schema.head.values()), float).reshape(-1, 3)
         self.head_solver = np.linalg.pinv(np.column_stack([self.head_points, np.ones(len(self.head_index))]))
-        self.rigidity = np.full(self.schema.points, EXPRESSIVE_WEIGHT)
-        self.rigidity[self.head_index] = 1.0
+        # Lids and lips: their smallest movements are signal.
+        self.lively = np.zeros(self.schema.points, bool)
+        for opening in self.schema.openings.values():
+            self.lively[opening["upper"] + opening["lower"]] = True
+        # The mouth's corners help to fix the pose, but speech moves them.
+        fixed = np.setdiff1d(self.head_index, self.schema.openings.get("mouth", {}).get("corners", []))
+        self.rigidity = np.where(np.isin(np.arange(self.schema.points), fixed), 1.0, EXPRESSIVE_WEIGHT)
+        # Weights that all but leave out everything else.
+        self.skull = self.rigidity**3
 
     def square(self, shape: Array) -> Square:
         return Square.of_face(shape, self.mean_shape)
 
     def placement(self, shape: Array) -> tuple[complex, complex]:
         """The a and b that carry face units z to a * z + b in the image. Expression hardly moves them."""
-        return fit_similarity(self.mean_shape, shape, self.rigidity**4)
+        return fit_similarity(self.mean_shape, shape, self.skull)

@@ -16,7 +16,7 @@ from mmdn_rt.tracking.face import Face
 from mmdn_rt.tracking.fitting import fit, is_taken
 from mmdn_rt.tracking.layout import Layout
 from mmdn_rt.tracking.steps import run
-from mmdn_rt.tracking.track import RETURNING_LIKENESS
+from mmdn_rt.tracking.track import CLEAR_RETURN
 from mmdn_rt.tracking.tracker import TrackerBase
 from mmdn_rt.tracking.two_way import REACH, smooth_frame
 from mmdn_rt.video.background import in_background
@@ -111,7 +111,7 @@ class OfflineTracker(TrackerBase):
             (found,) = run(landmarker.networks, fit(layout, picture, [square], 2))
             square, later, signature = found.square, signature, face_signature(picture, found.square)
             others = (layout.square(as_complex(other.raw_landmarks)) for other in entry.faces.values())
-            if found.score < FILL_SCORE or signature @ later < RETURNING_LIKENESS or is_taken(square, others):
+            if found.score < FILL_SCORE or signature @ later < CLEAR_RETURN or is_taken(square, others):
                 return
             entry.faces[face.id] = found.face(face.id, layout, picture)
 

@@ -15,10 +15,14 @@ from mmdn_rt.tracking.layout import Layout
 # Per second: how fast the output creeps towards a face at rest.
 RESTING_RATE = 1.0
 # In face sizes: a gap this wide is closed at FOLLOWING_RATE, and a wider one far faster.
-PLACEMENT_NOISE, EXPRESSION_NOISE = 0.004, 0.01
+PLACEMENT_NOISE, EXPRESSION_NOISE, LIVELY_NOISE = 0.003, 0.013, 0.0035
 FOLLOWING_RATE = 30.0
+# Seconds for which a part that has moved stays alert, so that it keeps the slow top of a blink or a sway.
+ALERT_TIME = 0.06
+# Gaps past this many times the noise are all followed at once, and must not keep a part alert for longer.
+LARGEST_EXCESS = 4.0
 # In face sizes: a point that has moved this far from where the head would put it counts half.
-OUTLIER_DISTANCE = 0.015
+OUTLIER_DISTANCE = 0.005
 # The mean squared distance of a point from the centre, in face units: what a turn of the head moves it.
 LEVER = 0.15
 # In face sizes: a face smaller than this many pixels is noisier, in proportion.
@@ -29,12 +33,18 @@ def noise_scale(size: float, strength: float) -> float:
     return strength * max(SHARP_SIZE / size, 1.0) ** 0.5
 
 
+def expression_excess(layout: Layout, changes: Array, confidence: Array, noise: float) -> Array:
+    """For (..., L) changes in face units: how far each point's neighbourhood has moved, in squared noises."""
+    tolerance = np.where(layout.lively, LIVELY_NOISE, EXPRESSION_NOISE) * noise
+    energy = (changes * changes.conj()).real * ((confidence + 0.05) / tolerance) ** 2
+    return energy @ layout.neighbours.T
+
+
 def rigid_motion(layout: Layout, before: Array, after: Array, confidence: Array) -> tuple[complex, complex]:
     """The similarity from points in face units to new ones, little swayed by speech or covered points."""
-    weights = layout.rigidity * (confidence + 0.02)
-    scale, shift = fit_similarity(before, after, weights)
+    scale, shift = fit_similarity(before, after, layout.skull * (confidence + 0.02))
     strays = np.abs((after - shift) / scale - before) / OUTLIER_DISTANCE
-    return fit_similarity(before, after, weights / (1 + strays * strays))
+    return fit_similarity(before, after, layout.rigidity * (confidence + 0.02) / (1 + strays * strays))
 
 
 class Smoother:
@@ -43,7 +53,7 @@ class Smoother:
         self._scale, self._shift = layout.placement(shape)
         self._expression = (shape - self._shift) / self._scale
         self._age = 0.0
-        self._moving = 0.0
+        self._placement_alert, self._expression_alert = 0.0, np.zeros(len(shape))
 
     def update(self, shape: Array, confidence: Array, elapsed: float) -> Array:
         scale, shift = rigid_motion(self._layout, self._expression, shape, confidence)
@@ -53,13 +63,16 @@ class Smoother:
         resting = max(RESTING_RATE / self._strength, 1 / (self._age + elapsed))
 
         gap = (abs(shift - self._shift) ** 2 + LEVER * abs(scale - self._scale) ** 2) / abs(scale) ** 2
-        excess = min(gap / (PLACEMENT_NOISE * noise) ** 2, 1e3)
-        gain = -math.expm1(-elapsed * (resting + FOLLOWING_RATE * excess**2))
+        fading = math.exp(-elapsed / ALERT_TIME)
+        self._placement_alert = max(
+            min(gap / (PLACEMENT_NOISE * noise) ** 2, LARGEST_EXCESS), self._placement_alert * fading
+        )
+        gain = -math.expm1(-elapsed * (resting + FOLLOWING_RATE * self._placement_alert**2))
         self._scale += gain * (scale - self._scale)
         self._shift += gain * (shift - self._shift)
 
         change = (shape - shift) / scale - self._expression
-        energy = (change * change.conj()).real * (confidence + 0.05)
-        local = self._layout.neighbours @ energy / (EXPRESSION_NOISE * noise) ** 2
-        self._expression += change * -np.expm1(-elapsed * (resting + FOLLOWING_RATE * local * local))
+        excess = np.minimum(expression_excess(self._layout, change, confidence, noise), LARGEST_EXCESS)
+        alert = self._expression_alert = np.maximum(excess, self._expression_alert * fading)
+        self._expression -= change * np.expm1(-elapsed * (resting + FOLLOWING_RATE * alert * alert))
         return self._expression * self._scale + self._shift

@@ -17,8 +17,6 @@ from mmdn_rt.tracking.track import Track
 ASSUMED_FRAME_TIME = 1 / 30
 # Flashing light looks like a cut in every frame: search the whole frame at most this often, in seconds.
 SHORTEST_SHOT = 0.25
-# How far a hidden face may turn up from where it is expected: face sizes, and more each second.
-RETURN_RADIUS, RETURN_SPEED = 2.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -101,10 +99,14 @@ class Stream:
             if found.score >= KEEP_SCORE
         ]
         # When two tracks land on one face, it goes to the one that it looks like.
-        seen.sort(key=lambda entry: -entry[0].likeness(entry[2]))
+        seen.sort(key=lambda entry: -entry[0].remembers(entry[2]))
         kept: list[Track] = []
         for track, found, signature in seen:
-            if track.recognises(signature) and not is_taken(found.square, (other.fit.square for other in kept)):
+            if is_taken(found.square, (other.fit.square for other in kept)):
+                continue
+            if track.is_replaced_by(found, signature):
+                track.crossed_cut = True
+            else:
                 track.observe(found, signature)
                 kept.append(track)
         lost = [track for track in tracks if track not in kept]
@@ -134,17 +136,10 @@ class Stream:
 
     def _adopt(self, found: list[tuple[Fit, Array]], hidden: list[Track]) -> None:
         """Give each new face the id of the hidden track that it best matches, or else a new id."""
-        matches = []
-        for track in hidden:
-            expected = track.expected()
-            for index, (new, signature) in enumerate(found):
-                gap = min(abs(new.square.centre - place.centre) for place in (expected, track.square)) / expected.size
-                near = gap < RETURN_RADIUS + RETURN_SPEED * track.unseen and 0.5 < new.square.size / expected.size < 2
-                if near and track.recognises(signature):
-                    matches.append((track.likeness(signature) - 0.05 * gap, index, track))
+        claims = [(track.claim(*new), index, track) for track in hidden for index, new in enumerate(found)]
         strangers = dict(enumerate(found))
-        for _, index, track in sorted(matches, key=lambda match: -match[0]):
-            if not track.visible and index in strangers:
+        for claim, index, track in sorted(claims, key=lambda entry: -entry[0]):
+            if claim >= 0 and not track.visible and index in strangers:
                 track.observe(*strangers.pop(index))
         for new, signature in strangers.values():
             self._tracks.append(Track(self._next_id, self._layout, self._settings.smoothing, new, signature))

@@ -1,63 +1,113 @@
 """One person, followed from frame to frame."""
 
+import cmath
 import math
 
-from mmdn_rt.geometry import Array, Square
+import numpy as np
+
+from mmdn_rt.geometry import Array, Square, fit_similarity
 from mmdn_rt.tracking.fitting import Fit
 from mmdn_rt.tracking.layout import Layout
 from mmdn_rt.tracking.smoothing import Smoother
 
-# Seconds over which a track's velocity, and its memory of the face's look, are averaged.
-VELOCITY_TIME, SIGNATURE_TIME = 0.03, 0.25
-# A hidden face is assumed to keep moving, but for no longer than about this many seconds.
-COASTING_TIME = 0.6
-# In face sizes a second. Slower motion is noise, and following it would only shake the crop.
-RESTING_SPEED = 0.15
-# How like its remembered look a face must be: from frame to frame, after a gap, and across a cut.
-FOLLOWING_LIKENESS, RETURNING_LIKENESS, CUT_LIKENESS = 0.3, 0.5, 0.8
+# Seconds over which a track's memory of the face's look, and of its drift, is averaged.
+MEMORY_TIME = 0.3
+# A hidden face is assumed to keep drifting, but for no longer than about this many seconds.
+COASTING_TIME = 0.8
+# Past this many seconds, the last frame's motion says nothing about the next.
+LONGEST_STEP = 0.2
+# In face sizes: a larger jump is a one-off, not a speed to keep up.
+LARGEST_STEP = 0.6
+
+# Between two frames, a face that looks less alike than this, and whose shape changes by this share
+# of its size, is another person's.
+SAME_VIEW, SAME_SHAPE = 0.8, 0.02
+# The likeness that a face needs to get its id back: when unclear, when clear, and after a cut.
+UNCLEAR_RETURN, CLEAR_RETURN, CUT_RETURN = 0.2, 0.55, 0.9
+# The mean confidences between which a face goes from unclear (small, turned, covered) to clear.
+UNCLEAR, CLEAR = 0.45, 0.7
 
 
 class Track:
     def __init__(self, face_id: int, layout: Layout, smoothing: float | None, found: Fit, signature: Array) -> None:
         self.id, self._layout, self._smoothing = face_id, layout, smoothing
-        self.fit, self.smoothed, self.square = found, found.shape, found.square
-        self.visible = True
-        # Seconds since it was last seen, and whether a cut fell within them.
-        self.unseen = 0.0
-        self.crossed_cut = False
-        self._velocity = 0j
-        self._signature = signature
-        self._smoother = Smoother(layout, found.shape, smoothing) if smoothing else None
+        self._memory, self._drift = signature, 0j
+        self._begin(found)
+        self._note(found, signature)
 
     def expected(self) -> Square:
         """Where the face should be now."""
-        speed = abs(self._velocity) / self.square.size
-        moving = self._velocity * speed**2 / (speed**2 + RESTING_SPEED**2)
-        coasted = -COASTING_TIME * math.expm1(-self.unseen / COASTING_TIME)
-        return Square(self.square.centre + moving * coasted, self.square.size, self.square.roll)
+        if not self.visible:
+            coasted = -COASTING_TIME * math.expm1(-self.unseen / COASTING_TIME)
+            return Square(self.square.centre + self._drift * coasted, self.square.size, self.square.roll)
+        ahead = self.unseen if self.unseen < LONGEST_STEP else 0.0
+        return Square(
+            self.square.centre + self._velocity * ahead, self.square.size, self.square.roll + self._spin * ahead
+        )
 
     def likeness(self, signature: Array) -> float:
-        return float(self._signature @ signature)
+        return max(float(self._memory @ signature), float(self._signature @ signature))
 
-    def recognises(self, signature: Array) -> bool:
-        needed = CUT_LIKENESS if self.crossed_cut else FOLLOWING_LIKENESS if self.visible else RETURNING_LIKENESS
-        return self.likeness(signature) >= needed
+    def remembers(self, signature: Array) -> float:
+        """The likeness to the face as it was before anything began to cover it."""
+        return float(self._memory @ signature)
+
+    def is_replaced_by(self, found: Fit, signature: Array) -> bool:
+        """Whether the face now in this track's place is someone else's, as after a cut."""
+        likeness = self.likeness(signature)
+        if self.crossed_cut:
+            return likeness < CUT_RETURN and (likeness < CLEAR_RETURN or self._reshaped(found))
+        sudden = self.unseen < LONGEST_STEP and min(self.fit.clarity, found.clarity) > CLEAR
+        return likeness < (SAME_VIEW if sudden else CLEAR_RETURN if self.unseen > 1 else -1) and self._reshaped(found)
+
+    def claim(self, found: Fit, signature: Array) -> float:
+        """How well a newly found face fits this hidden track. Below zero it is someone else."""
+        expected = self.expected()
+        gap = min(abs(found.square.centre - place.centre) for place in (expected, self.square)) / expected.size
+        if not 0.6 < found.square.size / expected.size < 1 / 0.6:
+            return -1.0
+        clear = float(np.interp(min(self.fit.clarity, found.clarity), (UNCLEAR, CLEAR), (UNCLEAR_RETURN, CLEAR_RETURN)))
+        # The further from where it was lost, the surer its look must be.
+        needed = min(clear + 0.25 * gap, CUT_RETURN)
+        return self.likeness(signature) - (CUT_RETURN if self.crossed_cut else needed) - 0.001 * gap
 
     def observe(self, found: Fit, signature: Array) -> None:
-        elapsed = self.unseen
         if self.visible and not self.crossed_cut:
-            velocity = (found.square.centre - self.fit.square.centre) / elapsed
-            self._velocity += (velocity - self._velocity) * -math.expm1(-elapsed / VELOCITY_TIME)
-            self.smoothed = (
-                self._smoother.update(found.shape, found.confidence, elapsed) if self._smoother else found.shape
-            )
+            self._advance(found)
         else:
-            self._velocity, self.smoothed = 0j, found.shape
-            self._smoother = Smoother(self._layout, found.shape, self._smoothing) if self._smoothing else None
+            self._begin(found)
         # A covered face must not be remembered as what covers it.
-        clarity = float(found.confidence.mean()) ** 2
-        remembered = self._signature + (signature - self._signature) * clarity * -math.expm1(-elapsed / SIGNATURE_TIME)
-        self._signature = remembered / math.sqrt(float(remembered @ remembered) + 1e-12)
-        # Cutting the next crop by the smoothed points keeps the network's own wobble from feeding back.
-        self.square = self._layout.square(self.smoothed) if self._smoother else found.square
-        self.fit, self.visible, self.unseen, self.crossed_cut = found, True, 0.0, False
+        share = found.clarity**4 * -math.expm1(-self.unseen / MEMORY_TIME)
+        memory = self._memory + (signature - self._memory) * share
+        self._memory = memory / math.sqrt(float(memory @ memory) + 1e-12)
+        self._note(found, signature)
+
+    def _begin(self, found: Fit) -> None:
+        self.smoothed, self.square = found.shape, found.square
+        self._velocity, self._spin = 0j, 0.0
+        self._smoother = Smoother(self._layout, found.shape, self._smoothing) if self._smoothing else None
+
+    def _advance(self, found: Fit) -> None:
+        before, elapsed = self.square, self.unseen
+        if self._smoother is None:
+            self.smoothed, self.square = found.shape, found.square
+        else:
+            # Cutting the next crop by the smoothed points keeps the network's own wobble from feeding back.
+            self.smoothed = self._smoother.update(found.shape, found.confidence, elapsed)
+            self.square = self._layout.square(self.smoothed)
+        step, turn = self.square.centre - before.centre, cmath.phase(cmath.rect(1, self.square.roll - before.roll))
+        # An unclear face's points jump about, and chasing those jumps would lose it.
+        trust = min(found.clarity / CLEAR, 1.0) ** 2 * (abs(step) < LARGEST_STEP * before.size)
+        self._velocity, self._spin = trust * step / elapsed, trust**2 * turn / elapsed
+        self._drift += (step / elapsed - self._drift) * trust * -math.expm1(-elapsed / MEMORY_TIME)
+
+    def _note(self, found: Fit, signature: Array) -> None:
+        self.fit, self._signature, self.visible = found, signature, True
+        # Seconds since it was last seen, and whether a cut fell within them.
+        self.unseen, self.crossed_cut = 0.0, False
+
+    def _reshaped(self, found: Fit) -> bool:
+        weights = np.minimum(self.fit.confidence, found.confidence) + 0.01
+        scale, shift = fit_similarity(self.fit.shape, found.shape, weights)
+        change = weights @ np.abs(self.fit.shape * scale + shift - found.shape) / weights.sum()
+        return bool(change > SAME_SHAPE * found.square.size)

@@ -4,12 +4,14 @@ import numpy as np
 
 from mmdn_rt.geometry import Array
 from mmdn_rt.tracking.layout import Layout
-from mmdn_rt.tracking.smoothing import EXPRESSION_NOISE, LEVER, OUTLIER_DISTANCE, PLACEMENT_NOISE, noise_scale
+from mmdn_rt.tracking.smoothing import LEVER, OUTLIER_DISTANCE, PLACEMENT_NOISE, expression_excess, noise_scale
 
 # Seconds: the width of the Gaussian over time, and how far it reaches each way.
-TIME_SPREAD, REACH = 0.25, 0.6
+TIME_SPREAD, REACH = 0.3, 0.7
 # A frame counts less when it differs from this one by about this many times the live filter's noise.
-PLACEMENT_TOLERANCE, EXPRESSION_TOLERANCE = 1.0, 0.8
+PLACEMENT_TOLERANCE, EXPRESSION_TOLERANCE = 0.7, 0.5
+# What a frame in which the head has moved still counts towards the expression.
+MOVED_WEIGHT = 0.15
 
 
 def _fit_each(source: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
@@ -22,11 +24,10 @@ def _fit_each(source: Array, targets: Array, weights: Array) -> tuple[Array, Arr
     return scales, target_centres - scales * source_centres
 
 
-def _paired(weights: Array, centre: int) -> Array:
-    """Weigh the frames at equal distances before and after alike, so that motion pulls neither way."""
-    pairs = min(centre, len(weights) - 1 - centre)
-    both = weights[centre - pairs : centre + pairs + 1]
-    both[:] = np.minimum(both, both[::-1])
+def _unbroken(weights: Array, centre: int) -> Array:
+    """Let no frame count more than one nearer the centre: the last syllable is no measurement of this one."""
+    for side in (weights[centre:], weights[centre::-1]):
+        np.minimum.accumulate(side, out=side)
     return weights
 
 
@@ -35,19 +36,20 @@ def smooth_frame(layout: Layout, shapes: Array, confidence: Array, times: Array,
     scale, shift = layout.placement(shapes[centre])
     own = (shapes[centre] - shift) / scale
     noise = noise_scale(abs(scale), strength)
-    weights = layout.rigidity * (confidence + 0.02)
-    scales, shifts = _fit_each(own, shapes, weights)
+    scales, shifts = _fit_each(own, shapes, layout.skull * (confidence + 0.02))
     strays = np.abs((shapes - shifts[:, None]) / scales[:, None] - own) / OUTLIER_DISTANCE
-    scales, shifts = _fit_each(own, shapes, weights / (1 + strays * strays))
+    scales, shifts = _fit_each(own, shapes, layout.rigidity * (confidence + 0.02) / (1 + strays * strays))
     nearness = np.exp(-(((times - times[centre]) / TIME_SPREAD) ** 2) / 2)
 
     gaps = (np.abs(shifts - shift) ** 2 + LEVER * np.abs(scales - scale) ** 2) / abs(scale) ** 2
-    placement = _paired(nearness * _alike(gaps, PLACEMENT_TOLERANCE * PLACEMENT_NOISE * noise), centre)
+    placement = _unbroken(nearness * _alike(gaps, PLACEMENT_TOLERANCE * PLACEMENT_NOISE * noise), centre)
+    # The network errs differently on a face that has moved, which must not leak into one at rest.
+    nearness = placement + MOVED_WEIGHT * (nearness - placement)
     placement /= placement.sum()
 
     changes = (shapes - shifts[:, None]) / scales[:, None] - own
-    energy = (changes * changes.conj()).real * (confidence[centre] + 0.05) @ layout.neighbours.T
-    expression = _paired(nearness[:, None] * _alike(energy, EXPRESSION_TOLERANCE * EXPRESSION_NOISE * noise), centre)
+    excess = expression_excess(layout, changes, confidence[centre], noise)
+    expression = _unbroken(nearness[:, None] * _alike(excess, EXPRESSION_TOLERANCE), centre)
     smoothed = own + (expression * changes).sum(0) / expression.sum(0)
     return smoothed * (placement @ scales) + placement @ shifts
 

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from mmdn_rt.errors import InputError
+from mmdn_rt.geometry import Array
 from mmdn_rt.model_card import Card, read_card
 from mmdn_rt.network.storage import read_tensors, write_tensors
+from mmdn_rt.train.mining import NO_NEGATIVES
 from mmdn_rt.train.recipe import Recipe
 
 # These change how a run proceeds, not what it learns, so a resumed run may change them.
@@ -27,8 +29,9 @@ class Checkpoint:
     network: nn.Module
     optimizers: list[torch.optim.Optimizer]
 
-    def save(self, step: int) -> None:
+    def save(self, step: int, mined: Array) -> None:
         tensors = self.average.state_dict() | self.network.state_dict(prefix="network/")
+        tensors["mining/negatives"] = torch.from_numpy(mined)
         for number, optimizer in enumerate(self.optimizers):
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"optimizer{number}/{index}/{name}": tensor for name, tensor in state.items()}
@@ -36,10 +39,10 @@ class Checkpoint:
             self.path, tensors, self.card.to_metadata() | {"step": str(step), "recipe": self.recipe.model_dump_json()}
         )
 
-    def restore(self) -> int:
-        """Load the saved state, if there is one, and return the number of steps done."""
+    def restore(self) -> tuple[int, Array]:
+        """Load the saved state, if there is one, and return the number of steps done and the mined negatives."""
         if not self.path.exists():
-            return 0
+            return 0, NO_NEGATIVES
         tensors, metadata = read_tensors(self.path)
         read_card(metadata, self.path, type(self.card))
         self._check_recipe(metadata["recipe"])
@@ -58,7 +61,7 @@ class Checkpoint:
                 if (saved := by_owner[f"optimizer{number}/{index}"])
             }
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-        return int(metadata["step"])
+        return int(metadata["step"]), tensors["mining/negatives"].numpy()
 
     def _check_recipe(self, saved: str) -> None:
         before = type(self.recipe).model_validate_json(saved).model_dump(exclude=_FREE_SETTINGS)

@@ -11,6 +11,7 @@ from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Array, Square, Window, as_points
 from mmdn_rt.train.augment import degrade, occlude, random_square, recolour
 from mmdn_rt.train.corpus import Corpus, pick, pixels, stack
+from mmdn_rt.train.mining import NO_NEGATIVES, picture_of, unpack
 from mmdn_rt.train.recipe import LandmarkRecipe
 
 
@@ -20,17 +21,19 @@ class FaceBatches:
     def __init__(self, recipe: LandmarkRecipe, corpus: Corpus) -> None:
         if recipe.batch.unlabelled_pairs and not corpus.unlabelled:
             raise InputError("batch.unlabelled_pairs is set, but data.unlabelled holds no picture.")
+        if recipe.batch.mine_from_step and not (recipe.batch.negatives and (corpus.no_face or corpus.scenes)):
+            raise InputError("batch.mine_from_step needs batch.negatives, and data.no_face or data.scenes.")
         self.recipe, self.corpus = recipe, corpus
         self.side, self.augmentation = recipe.network.input_size, recipe.augmentation
         self.mirror_order = corpus.schema.mirror_order
 
-    def __call__(self, rng: Generator) -> dict[str, Array]:
+    def __call__(self, rng: Generator, mined: Array = NO_NEGATIVES) -> dict[str, Array]:
         sizes = self.recipe.batch
         labelled = [self._labelled(rng) for _ in range(sizes.labelled)]
         pairs = [self._pair(rng) for _ in range(sizes.unlabelled_pairs)]
         batch = stack(labelled)
         others = [views[index] for index in (0, 1) for views, _ in pairs]
-        others += [self._finish(self._negative(rng), rng) for _ in range(sizes.negatives)]
+        others += [self._finish(self._negative(mined, rng), rng) for _ in range(sizes.negatives)]
         batch["crops"] = np.stack([*batch["crops"], *others])
         batch["second_to_first"] = np.array([matrix for _, matrix in pairs], np.float32).reshape(-1, 2, 3)
         return batch
@@ -90,8 +93,12 @@ class FaceBatches:
         views = [first.cut(image), self._finish(second.cut(image), rng)]
         return views, Window((second.origin - first.origin) / first.step, second.step / first.step, 0, 0).matrix()
 
-    def _negative(self, rng: Generator) -> Array:
+    def _negative(self, mined: Array, rng: Generator) -> Array:
         """A crop on which the tracker must give up."""
+        if len(mined) and rng.random() < 0.5:
+            number, square = unpack(mined[int(len(mined) * rng.random() ** 1.5)])  # the worst come first
+            crop = self._place(square, rng, 0.6).cut(picture_of(self.corpus, number)[0])
+            return cv2.flip(crop, 1) if rng.random() < 0.5 else crop
         kind = rng.random()
         if kind < 0.5 and self.corpus.no_face:
             image = pixels(pick(self.corpus.no_face, rng))

@@ -1,11 +1,13 @@
-"""Starting from trained weights, of the same schema or another."""
+"""Starting from trained weights: ours, of any schema, or a ResNet's."""
+
+from pathlib import Path
 
 import torch
 
 from mmdn_rt.errors import InputError
 from mmdn_rt.model_card import Card
 from mmdn_rt.network.mmdn import MMDN
-from mmdn_rt.network.storage import Network, load_network
+from mmdn_rt.network.storage import Network, load_network, read_tensors
 
 
 def start_from(model: str, network: Network, kind: type[Card]) -> Card:
@@ -27,3 +29,34 @@ def start_from(model: str, network: Network, kind: type[Card]) -> Card:
 
 def _layout(network: MMDN) -> tuple[str, int, int]:
     return network.schema.name, network.schema.points, len(network.schema.boundaries)
+
+
+def load_trunk(source: str, network: MMDN) -> None:
+    """Copy a ResNet-18's stem and first three stages into the network's way down."""
+    if not Path(source).is_file():
+        from huggingface_hub import hf_hub_download
+
+        source = hf_hub_download(source, "model.safetensors")
+    resnet = read_tensors(Path(source))[0]
+    blocks = {
+        "layer1.0": "stem.1.0",
+        "layer1.1": "stem.1.1",
+        "layer2.0": "stacks.0.down",
+        "layer2.1": "stacks.0.entry.0",
+    }
+    blocks |= {"layer3.0": "stacks.0.inner.down", "layer3.1": "stacks.0.inner.entry.0"}
+    parts = {"conv1": "body.0.0", "bn1": "body.0.1", "conv2": "body.1.0", "bn2": "body.1.1"}
+    parts |= {"downsample.0": "shortcut.0", "downsample.1": "shortcut.1"}
+    layers = {f"{block}.{part}": f"{ours}.{within}" for block, ours in blocks.items() for part, within in parts.items()}
+    layers |= {"conv1": "stem.0.0", "bn1": "stem.0.1"}
+    try:
+        resnet["conv1.weight"] = resnet["conv1.weight"].flip(1)  # it was trained on RGB
+        split = {name: name.rpartition(".") for name in resnet}
+        weights = {
+            f"{layers[layer]}.{kind}": resnet[name] for name, (layer, _, kind) in split.items() if layer in layers
+        }
+        network.load_state_dict(network.state_dict() | weights)
+    except (KeyError, RuntimeError) as error:
+        raise InputError(
+            f"{source} must be a ResNet-18, and the recipe's levels those of train/accurate.toml."
+        ) from error

@@ -12,31 +12,43 @@ from torch.utils.data import DataLoader, Dataset
 from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Array
 
-MakeBatch = Callable[[Generator], dict[str, Array]]
+# From a source of randomness and the mined negatives to a batch.
+MakeBatch = Callable[[Generator, Array], dict[str, Array]]
 
 
 class _BatchOfStep(Dataset[dict[str, Array] | str]):
-    """Each batch depends only on the seed, the process and the step, so there is no loader state to save."""
+    """A batch's randomness depends only on the seed, the process and the step, so there is no loader state to save."""
 
     def __init__(self, make_batch: MakeBatch, seed: int, rank: int) -> None:
         self.make_batch, self.seed, self.rank = make_batch, seed, rank
 
-    def __getitem__(self, step: int) -> dict[str, Array] | str:
+    def __getitem__(self, order: tuple[int, Array]) -> dict[str, Array] | str:
+        step, mined = order
         try:
-            return self.make_batch(np.random.default_rng([self.seed, self.rank, step]))
+            return self.make_batch(np.random.default_rng([self.seed, self.rank, step]), mined)
         except InputError as error:
             return str(error)  # raised here, torch would bury the message in the worker's traceback
 
 
-def batches(
-    make_batch: MakeBatch, steps: range, seed: int, rank: int, workers: int
-) -> Iterator[tuple[dict[str, Tensor], float]]:
-    """Each step's batch, and the seconds that it was waited for."""
-    cv2.setNumThreads(0)  # its pool would fight torch's, and does not survive a fork
-    loader = DataLoader(_BatchOfStep(make_batch, seed, rank), batch_size=None, sampler=steps, num_workers=workers)
-    asked = time.perf_counter()
-    for batch in loader:
-        if isinstance(batch, str):
-            raise InputError(batch)
-        yield batch, time.perf_counter() - asked
+class Loader:
+    def __init__(self, make_batch: MakeBatch, seed: int, rank: int, workers: int) -> None:
+        cv2.setNumThreads(0)  # its pool would fight torch's, and does not survive a fork
+        self._orders: list[tuple[int, Array]] = []
+        # The workers live on between checkpoints, and with them their caches of decoded pictures.
+        self._loader = DataLoader(
+            _BatchOfStep(make_batch, seed, rank),
+            None,
+            sampler=self._orders,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+        )
+
+    def batches(self, steps: range, mined: Array) -> Iterator[tuple[int, dict[str, Tensor], float]]:
+        """Each step, its batch, and the seconds that it was waited for."""
+        self._orders[:] = [(step, mined) for step in steps]
         asked = time.perf_counter()
+        for step, batch in zip(steps, self._loader, strict=True):
+            if isinstance(batch, str):
+                raise InputError(batch)
+            yield step, batch, time.perf_counter() - asked
+            asked = time.perf_counter()

@@ -4,19 +4,19 @@ import copy
 import ctypes
 import os
 import platform
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 from lightning_fabric import Fabric
-from torch import nn
+from torch import Tensor, nn
 
 from mmdn_rt.backends.onnx_runtime import usable_cores
 from mmdn_rt.errors import InputError, MmdnError
 from mmdn_rt.network.storage import save_network
 from mmdn_rt.train.checkpoint import Checkpoint
 from mmdn_rt.train.journal import Journal
-from mmdn_rt.train.loading import batches
+from mmdn_rt.train.loading import Loader
 from mmdn_rt.train.optimizers import Optimizers
 from mmdn_rt.train.recipe import Recipe
 from mmdn_rt.train.sheets import sheet
@@ -76,40 +76,44 @@ def train(recipe: Recipe, data: Path, out: Path, workers: int | None = None) -> 
     network = task.network.to(fabric.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     average, optimizers = copy.deepcopy(network).eval(), Optimizers(network, schedule)
     checkpoint = Checkpoint(checkpoint_path, recipe, task.card, average, network, optimizers.all)
-    done = checkpoint.restore()
+    done, mined = checkpoint.restore()
     if (first := fabric.broadcast(done)) != done:
         raise InputError(f"The first machine is at step {first}, this one at {done}. They must all see the same --out.")
     loss = fabric.setup_module(torch.compile(task.loss) if schedule.compile else task.loss)  # type: ignore[arg-type]
     if workers is None:
         workers = 1 if fabric.device.type == "cpu" else min(max(usable_cores() // torch.cuda.device_count() - 1, 1), 12)
-    steps = range(done, schedule.steps)
+    loader = Loader(task.make_batch, schedule.seed, fabric.global_rank, workers)
 
-    with ExitStack() as stack:
-        journal = (
-            stack.enter_context(Journal(out, recipe.name, done, schedule.steps)) if fabric.is_global_zero else None
-        )
-        for step, (batch, waited) in zip(
-            steps, batches(task.make_batch, steps, schedule.seed, fabric.global_rank, workers), strict=True
-        ):
-            # Fabric's own mixed precision would round the labels to bf16 too.
-            with torch.autocast(fabric.device.type, torch.bfloat16, enabled=schedule.precision == "bf16"):
-                terms = loss(fabric.to_device(batch), torch.tensor(step / schedule.steps, device=fabric.device))
-            fabric.backward(torch.stack(list(terms.values())).sum())
-            if not nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT_NORM).isfinite():
-                raise MmdnError(f"The gradient is not finite at step {step}. Lower schedule.learning_rate.")
-            optimizers.step(step)
-            network.zero_grad()
-            # Early on the average is short, so that it soon forgets the random start.
-            _move_towards(average, network, 1 / min(step // 8 + 1, schedule.averaged_steps))
-            if journal is None:
-                continue
-            journal.step(step + 1, terms, waited)
-            if (step + 1) % schedule.checkpoint_every == 0 or step + 1 == schedule.steps:
-                checkpoint.save(step + 1)
+    def take_step(step: int, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        # Fabric's own mixed precision would round the labels to bf16 too.
+        with torch.autocast(fabric.device.type, torch.bfloat16, enabled=schedule.precision == "bf16"):
+            terms = loss(fabric.to_device(batch), torch.tensor(step / schedule.steps, device=fabric.device))
+        fabric.backward(torch.stack(list(terms.values())).sum())
+        if not nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT_NORM).isfinite():
+            raise MmdnError(f"The gradient is not finite at step {step}. Lower schedule.learning_rate.")
+        optimizers.step(step)
+        network.zero_grad()
+        # Early on the average is short, so that it soon forgets the random start.
+        _move_towards(average, network, 1 / min(step // 8 + 1, schedule.averaged_steps))
+        return terms
+
+    with Journal(out, recipe.name, done, schedule.steps) if fabric.is_global_zero else nullcontext() as journal:
+        if journal is not None and done:  # the run may have been killed between a checkpoint and its model
+            save_network(model_path, average, task.card)
+        while done < schedule.steps:
+            steps = range(
+                done, min((done // schedule.checkpoint_every + 1) * schedule.checkpoint_every, schedule.steps)
+            )
+            for step, batch, waited in loader.batches(steps, mined):
+                terms = take_step(step, batch)
+                if journal is not None:
+                    journal.step(step + 1, terms, waited)
+            done = steps.stop
+            if journal is not None:
+                mined = task.mine(average, done, mined)
+                checkpoint.save(done, mined)
                 save_network(model_path, average, task.card)
                 with torch.no_grad():
-                    journal.checkpoint(step + 1, task.validate(average), sheet(task, SAMPLE_PICTURES, average))
-    if fabric.is_global_zero and not steps:  # it may have been killed between the last checkpoint and its model
-        save_network(model_path, average, task.card)
-    fabric.barrier()
+                    journal.checkpoint(done, task.validate(average), sheet(task, SAMPLE_PICTURES, average))
+            mined = fabric.broadcast(mined)
     return model_path

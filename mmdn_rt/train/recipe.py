@@ -100,6 +100,9 @@ class Batch(Settings):
     labelled: PositiveInt
     unlabelled_pairs: NonNegativeInt = 0
     negatives: NonNegativeInt = 0
+    # From this step on, half of the negatives are the network's own false alarms, mined at each
+    # checkpoint. 0 is never.
+    mine_from_step: NonNegativeInt = 0
 
 
 class Loss(Settings):
@@ -127,6 +130,8 @@ class _Recipe(Settings):
 class LandmarkRecipe(_Recipe):
     kind: Literal["landmarks"]
     network: MMDNConfig
+    # A ResNet-18 in timm's layout for the way down: a safetensors file, or a Hugging Face name, which is downloaded.
+    pretrained_trunk: str | None = None
     crop_scale: PositiveFloat = 1.25
     batch: Batch
     augmentation: Augmentation = Augmentation()

@@ -30,7 +30,7 @@ class SceneBatches:
         centres = np.arange(self.side // DETECTOR_STRIDE) * DETECTOR_STRIDE + (DETECTOR_STRIDE - 1) / 2
         self.cells = centres + 1j * centres[:, None]
 
-    def __call__(self, rng: Generator) -> dict[str, Array]:
+    def __call__(self, rng: Generator, mined: Array | None = None) -> dict[str, Array]:
         return stack([self._sample(rng, rng.random()) for _ in range(self.recipe.batch)])
 
     def of_scenes(self, rng: Generator, count: int) -> dict[str, Array]:

@@ -9,6 +9,7 @@ from mmdn_rt.images import contact_sheet
 from mmdn_rt.model_card import DETECTOR_STRIDE, LandmarkCard
 from mmdn_rt.network.detector import BASE_SIZE
 from mmdn_rt.network.storage import Network
+from mmdn_rt.train.mining import NO_NEGATIVES
 from mmdn_rt.train.tasks import Task
 from mmdn_rt.video.drawing import BLUE, GREEN, RED, draw_shape
 
@@ -19,7 +20,7 @@ def sheet(task: Task, count: int, trained: Network | None = None) -> Array:
     """Augmented samples with their labels, or with the output of `trained`."""
     rng, cells = np.random.default_rng(0), list[Array]()
     while len(cells) < count:
-        batch = task.make_batch(rng)
+        batch = task.make_batch(rng, NO_NEGATIVES)
         cells += _faces(task.card, batch, trained) if isinstance(task.card, LandmarkCard) else _tiles(batch, trained)
     return contact_sheet(cells[:count], COLUMNS)
 

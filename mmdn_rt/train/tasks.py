@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import nn
 
 from mmdn_rt.geometry import Array, as_complex, as_points
@@ -19,8 +18,10 @@ from mmdn_rt.network.storage import Network
 from mmdn_rt.train.corpus import Corpus, pixels
 from mmdn_rt.train.detector_loss import DetectorLoss
 from mmdn_rt.train.face_batches import FaceBatches
-from mmdn_rt.train.fine_tuning import start_from
+from mmdn_rt.train.fine_tuning import load_trunk, start_from
 from mmdn_rt.train.landmark_loss import LandmarkLoss
+from mmdn_rt.train.loading import MakeBatch
+from mmdn_rt.train.mining import mine
 from mmdn_rt.train.recipe import DetectorRecipe, LandmarkRecipe, Recipe
 from mmdn_rt.train.scene_batches import SceneBatches
 from mmdn_rt.train.teacher import teacher_card
@@ -32,9 +33,11 @@ MOST_VALIDATION_FACES = 500
 class Task:
     network: Network
     card: Card
-    make_batch: Callable[[Generator], dict[str, Array]]
+    make_batch: MakeBatch
     loss: nn.Module
     validate: Callable[[nn.Module], dict[str, float]]
+    # From the trained network, the step and the hard negatives so far, to those for the next steps.
+    mine: Callable[[nn.Module, int, Array], Array] = lambda trained, step, pool: pool
 
 
 def load_corpus(recipe: Recipe, data: Path, workspace: Path) -> Corpus:
@@ -86,6 +89,8 @@ def _detector_task(recipe: DetectorRecipe, corpus: Corpus) -> Task:
 
 def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:
     network = MMDN(recipe.network, corpus.schema)
+    if recipe.pretrained_trunk and not recipe.start_from:
+        load_trunk(recipe.pretrained_trunk, network)
     card = LandmarkCard(
         name=recipe.name,
         terms=recipe.terms,
@@ -110,4 +115,11 @@ def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:
             errors.append(error / (corpus.schema.normaliser(normaliser, face.shape) if normaliser else box.size))
         return {"nme": 100 * float(np.nanmean(errors))} if errors else {}
 
-    return Task(network, card, FaceBatches(recipe, corpus), LandmarkLoss(network, recipe.loss, recipe.batch), validate)
+    def mine_negatives(trained: nn.Module, step: int, pool: Array) -> Array:
+        assert isinstance(trained, MMDN)
+        if not 0 < recipe.batch.mine_from_step <= step < recipe.schedule.steps:
+            return pool
+        return mine(trained, corpus, recipe.crop_scale, pool, np.random.default_rng([recipe.schedule.seed, step]))
+
+    loss = LandmarkLoss(network, recipe.loss, recipe.batch)
+    return Task(network, card, FaceBatches(recipe, corpus), loss, validate, mine_negatives)

@@ -22,12 +22,12 @@ def draw_shape(
     canvas: Array, points: Array, schema: Schema, ink: Sequence[int], dots: Sequence[Sequence[int]], size: float
 ) -> None:
     """Draw a face of `size` pixels: boundaries in `ink`, and each point that is not NaN in its own colour."""
-    known = np.isfinite(points).all(1)
+    known = np.isfinite(points.sum(1))
     fixed = (np.nan_to_num(points) * (1 << _FRACTION_BITS)).round().astype(np.int32)
     lines = [fixed[line] for line in schema.boundaries.values() if known[line].all()]
     cv2.polylines(canvas, lines, False, ink, max(round(size / 300), 1), cv2.LINE_AA, _FRACTION_BITS)
     radius = round(size / 110 * (1 << _FRACTION_BITS))
-    for index in np.flatnonzero(known):
+    for index in np.flatnonzero(known).tolist():
         cv2.circle(canvas, fixed[index].tolist(), radius, dots[index], cv2.FILLED, cv2.LINE_AA, _FRACTION_BITS)
 
 

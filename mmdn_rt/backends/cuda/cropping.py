@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from cuda.bindings import driver
 
 from mmdn_rt.backends.cuda.device_arrays import DeviceArray, dlpack_gpu, from_array_interface, from_dlpack
-from mmdn_rt.backends.cuda.gpu import LEGACY_STREAM, Buffer, Gpu, Scratch, call, driver
+from mmdn_rt.backends.cuda.gpu import LEGACY_STREAM, Buffer, Gpu, Scratch, call
 from mmdn_rt.backends.cuda.kernels import CROP_KERNEL, CROP_THREADS, crop_source
 from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import MOST_SAMPLES_PER_AXIS, Array, Window
@@ -116,7 +117,7 @@ class Cropper:
         """Fill the host side of the kernel's job table, and start the copies that the jobs rely on."""
         table = jobs.host.view(JOB)
         table[len(cuts) :] = 0
-        on_host, on_device = defaultdict(list), defaultdict(list)
+        on_host, on_device = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
         for row, cut in enumerate(cuts):
             (on_device if isinstance(cut.picture, DevicePicture) else on_host)[id(cut.picture)].append(row)
         self._describe_host(cuts, list(on_host.values()), table)

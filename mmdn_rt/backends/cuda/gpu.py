@@ -7,17 +7,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
+from cuda.bindings import driver
 
 from mmdn_rt.backends.cuda.kernels import compile_ptx
 from mmdn_rt.errors import BackendError
 from mmdn_rt.geometry import Array
-
-try:
-    from cuda.bindings import driver
-except ImportError as error:
-    raise BackendError(
-        'cuda-bindings is not installed. In a clone of mmdn_rt, run: pip install ".[tensorrt]"'
-    ) from error
 
 LEGACY_STREAM = 1
 

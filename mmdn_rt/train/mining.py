@@ -1,0 +1,84 @@
+"""Hard negatives for the face score.
+
+A tracker moves its crop to wherever the points fall, so it settles on the most face-like view of a
+dog or a fold of cloth. Random crops rarely show that view. Mining finds it the way the tracker does.
+"""
+
+import math
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from mmdn_rt.geometry import Array, Square, as_complex
+from mmdn_rt.network.mmdn import MMDN
+from mmdn_rt.train.augment import random_square
+from mmdn_rt.train.corpus import Corpus, pixels
+
+POOL_SIZE, FRESH_STARTS, PASSES, BATCH = 1200, 2400, 3, 32
+# Otherwise a few pictures would fill the pool.
+MOST_PER_PICTURE = 4
+SMALLEST_SQUARE = 20
+
+# A row for each negative: the number of its picture, then x, y, size and roll.
+NO_NEGATIVES = np.empty((0, 5))
+
+
+def picture_of(corpus: Corpus, number: int) -> tuple[Array, Array]:
+    """A picture, counting those with no face and then the scenes, and the boxes of its faces."""
+    if number < len(corpus.no_face):
+        return pixels(corpus.no_face[number]), np.empty((0, 4))
+    scene = corpus.scenes[number - len(corpus.no_face)]
+    return pixels(scene.image), scene.boxes
+
+
+def unpack(row: Array) -> tuple[int, Square]:
+    number, x, y, size, roll = row.tolist()
+    return int(number), Square(complex(x, y), size, roll)
+
+
+def _shows_no_face(corpus: Corpus, number: int, square: Square) -> bool:
+    boxes = picture_of(corpus, number)[1]
+    return square.size > SMALLEST_SQUARE and all(square.overlap(Square.of_box(*box)) < 0.08 for box in boxes)
+
+
+def _random_start(corpus: Corpus, rng: Generator) -> tuple[int, Square]:
+    in_scene = corpus.scenes and (not corpus.no_face or rng.random() < 0.35)
+    number = int(
+        len(corpus.no_face) + rng.integers(len(corpus.scenes)) if in_scene else rng.integers(len(corpus.no_face))
+    )
+    square = random_square(picture_of(corpus, number)[0], rng, 0.08 if in_scene else 0.2).scaled(0.8)
+    return number, square if rng.random() < 0.6 else Square(square.centre, square.size, rng.uniform(0, math.tau))
+
+
+@torch.no_grad()
+def mine(network: MMDN, corpus: Corpus, crop_scale: float, pool: Array, rng: Generator) -> Array:
+    """The places that now score highest, among the old pool and where fresh random starts lead."""
+    candidates = [unpack(row) for row in pool] + [_random_start(corpus, rng) for _ in range(FRESH_STARTS)]
+    side, device = network.config.input_size, next(network.parameters()).device
+    scored: list[tuple[float, int, Square]] = []
+    for _ in range(PASSES):
+        candidates = [candidate for candidate in candidates if _shows_no_face(corpus, *candidate)]
+        moved = []
+        for start in range(0, len(candidates), BATCH):
+            batch = candidates[start : start + BATCH]
+            windows = [square.scaled(crop_scale).window(side) for _, square in batch]
+            crops = np.stack(
+                [window.cut(picture_of(corpus, number)[0]) for (number, _), window in zip(batch, windows, strict=True)]
+            )
+            points, _, scores = (output.cpu().numpy() for output in network(torch.from_numpy(crops).to(device)))
+            for (number, square), window, shape, score in zip(
+                batch, windows, as_complex(points), scores.tolist(), strict=True
+            ):
+                scored.append((score, number, square))
+                moved.append((score, number, corpus.square_of(window.to_image(shape))))
+        candidates = [
+            (number, square) for _, number, square in sorted(moved, key=lambda entry: -entry[0])[: len(moved) // 3]
+        ]
+
+    rows, uses = [], np.zeros(len(corpus.no_face) + len(corpus.scenes), int)
+    for _, number, square in sorted(scored, key=lambda entry: -entry[0]):
+        uses[number] += 1
+        if uses[number] <= MOST_PER_PICTURE:
+            rows.append((number, square.centre.real, square.centre.imag, square.size, square.roll))
+    return np.array(rows[:POOL_SIZE]).reshape(-1, 5)

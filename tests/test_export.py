@@ -1,0 +1,125 @@
+from importlib.util import find_spec
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from mmdn_rt import Landmarker
+from mmdn_rt.backends.comparison import HALF_PRECISION, Comparison
+from mmdn_rt.backends.onnx_runtime import open_session, run_session
+from mmdn_rt.backends.tensorrt.graph import load_graph, to_half
+from mmdn_rt.errors import ExportError
+from mmdn_rt.evaluate.accuracy import measure_accuracy
+from mmdn_rt.evaluate.faces import read_test_set
+from mmdn_rt.export import graphs
+from mmdn_rt.export.files import export_half, export_weights
+from mmdn_rt.model_card import WEIGHTS, Card
+from mmdn_rt.network.storage import load_network, save_network
+from mmdn_rt.portrait import portrait
+from tests.scenes import error, python
+
+without_tensorrt = pytest.mark.skipif(bool(find_spec("tensorrt")), reason="TensorRT is installed")
+
+
+@without_tensorrt
+def test_with_no_tensorrt_the_graphs_are_written_and_the_rest_is_explained(tmp_path, astronaut):
+    result = python("-m", "mmdn_rt.export", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "GPU host" in result.stdout
+    assert "Against FP32" in result.stderr
+    out = tmp_path / "exported"
+    assert sorted(path.name for path in out.iterdir()) == [
+        "detector.fp16.onnx",
+        "detector.onnx",
+        "fast.fp16.onnx",
+        "fast.onnx",
+        "fast.safetensors",
+    ]
+    for name in ("fast.onnx", "fast.fp16.onnx"):
+        (face,) = Landmarker(model=out / name).detect(portrait())
+        assert error(face, astronaut.shape) < 0.001
+    half = onnx.load(out / "fast.fp16.onnx")
+    (node,) = (node for node in half.graph.node if node.domain)
+    assert [(function.domain, function.name) for function in half.functions] == [(node.domain, node.op_type)]
+    assert {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute} == {
+        "aot": 1,
+        "plugin_namespace": b"mmdn_rt",
+    }
+
+
+@without_tensorrt
+def test_asked_outright_for_an_engine_it_fails_with_the_fix(tmp_path):
+    result = python("-m", "mmdn_rt.export", "--engine", cwd=tmp_path)
+    assert (result.returncode, 'pip install ".[tensorrt]"' in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("model", ["fast", WEIGHTS / "fast.onnx"])
+def test_exported_and_shipped_models_need_no_torch(tmp_path, model):
+    code = "import sys; sys.modules['torch'] = None; from mmdn_rt.cli import main; main()"
+    result = python("-c", code, "export", model, "--out", tmp_path, "--no-engine")
+    assert (result.returncode, (tmp_path / "fast.fp16.onnx").exists()) == (0, True), result.stderr
+
+
+def test_the_shipped_graphs_match_their_weights():
+    from mmdn_rt.backends.comparison import SAME_PRECISION
+
+    for name in ("fast", "detector"):
+        network, card = load_network(name)
+
+        @torch.no_grad()
+        def in_torch(cuts, network=network):
+            outputs = network(torch.from_numpy(np.stack([picture.cut(window) for picture, window, _ in cuts])))
+            return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+        session = open_session(WEIGHTS / f"{name}.onnx")
+        assert (
+            Comparison(card, in_torch)
+            .check(name, lambda cuts, session=session: run_session(session, cuts), SAME_PRECISION)
+            .pixels
+            < 0.002
+        )
+
+
+def test_a_graph_that_differs_from_torch_is_not_written(tmp_path, monkeypatch):
+    wrong = onnx.load(WEIGHTS / "fast.onnx")
+    next(tensor for tensor in wrong.graph.initializer if tensor.name == "map_origin").float_data[0] += 0.01
+    monkeypatch.setattr(graphs, "to_onnx", lambda network, card: wrong)
+    with pytest.raises(ExportError, match="differs"):
+        export_weights(WEIGHTS / "fast.safetensors", tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_network_that_overflows_fp16_is_refused(tmp_path):
+    network, card = load_network("fast")
+    with torch.no_grad():
+        for tensor in network.head[0][1].parameters():
+            tensor *= 3e4
+        network.head[1].weight /= 3e4
+    save_network(tmp_path / "fast.safetensors", network, card)
+    graph = export_weights(tmp_path / "fast.safetensors", tmp_path)
+    with pytest.raises(ExportError, match="not finite"):
+        export_half(graph)
+    assert not (tmp_path / "fast.fp16.onnx").exists()
+
+
+def test_a_cost_over_0_02_nme_is_refused(landmarker):
+    backend = landmarker.networks
+
+    def with_a_few_bad_points(cuts):
+        points, confidence, score = backend.landmarks(cuts)
+        points[:, :3] += 1.5
+        return points, confidence, score
+
+    with pytest.raises(ExportError, match=r"NME \+0\.[01]"):
+        Comparison(backend.card, backend.landmarks).check("It", with_a_few_bad_points, HALF_PRECISION)
+
+
+def test_fp16_keeps_the_nme_on_real_faces(landmarker, data, tmp_path):
+    onnx.save(to_half(*load_graph(WEIGHTS / "fast.onnx", Card), emulate=True), tmp_path / "rounded.onnx")
+    faces = read_test_set(data / "300w", landmarker.schema, "test")
+    full, half = (
+        measure_accuracy(runner, faces, "inter_ocular", False).rows[0]["nme"]
+        for runner in (landmarker, Landmarker(model=tmp_path / "rounded.onnx", backend="onnxruntime", threads=1))
+    )
+    assert 0 < abs(half - full) < 0.02

@@ -1,0 +1,88 @@
+"""The shipped files, and what happens to damaged ones."""
+
+import json
+import os
+
+import onnx
+import pytest
+
+from mmdn_rt import Landmarker, ModelError
+from mmdn_rt.backends.tensorrt.graph import load_graph
+from mmdn_rt.evaluate.accuracy import measure_accuracy
+from mmdn_rt.evaluate.faces import read_test_set
+from mmdn_rt.model_card import WEIGHTS, Card
+from mmdn_rt.network.storage import load_network
+from mmdn_rt.train.recipe import load_recipe
+from tests.scenes import ROOT, python
+
+SHIPPED = sorted(path.stem for path in WEIGHTS.glob("*.onnx"))
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_model_matches_its_recipe_and_states_its_terms(name):
+    card, recipe = load_graph(WEIGHTS / f"{name}.onnx", Card)[1], load_recipe(ROOT / "train" / name)
+    assert card == load_network(name)[1]
+    assert card.network == recipe.network.model_dump(mode="json")
+    assert card.training_data == list(recipe.data.credits)
+    assert "Non-commercial" in card.terms
+    assert b"site-packages" not in (WEIGHTS / f"{name}.onnx").read_bytes()
+
+
+def test_the_weights_fit_their_budget():
+    assert {"fast", "detector"} <= set(SHIPPED)
+    assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 25e6
+
+
+def test_fast_beats_the_papers_figure_on_300w(landmarker, data):
+    faces = read_test_set(data / "300w", landmarker.schema, "test")
+    rows = {row["subset"]: row for row in measure_accuracy(landmarker, faces, "inter_ocular", False).rows}
+    assert [rows[name]["faces"] for name in ("all", "common", "challenging")] == [689, 554, 135]
+    assert rows["all"]["nme"] <= 3.74
+
+
+def test_tracking_imports_no_heavy_library():
+    code = (
+        "import sys, mmdn_rt.portrait; "
+        "assert len(mmdn_rt.Tracker(backend='onnxruntime').update(mmdn_rt.portrait.portrait())) == 1; "
+        "print([name for name in ('torch', 'tensorrt', 'onnx', 'pydantic', 'av') if name in sys.modules])"
+    )
+    assert python("-c", code).stdout.strip() == "[]"
+
+
+def test_an_unknown_model_lists_the_shipped_ones():
+    with pytest.raises(ModelError, match=r"'fsat'.*fast"):
+        Landmarker(model="fsat")
+
+
+def test_the_detector_is_no_landmark_model():
+    with pytest.raises(ModelError, match="is a detector model"):
+        Landmarker(model="detector")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "load"), [(".onnx", lambda path: Landmarker(model=path)), (".safetensors", load_network)]
+)
+def test_a_truncated_model_is_explained(tmp_path, suffix, load):
+    path = tmp_path / f"cut{suffix}"
+    path.write_bytes((WEIGHTS / f"fast{suffix}").read_bytes()[:100_000])
+    with pytest.raises(ModelError, match=r"cut\.\w+ is damaged"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format_version": 99}, "Upgrade"), ({"schema": 1}, "damaged"), ({"name": "../x"}, "cannot be named")],
+)
+def test_a_bad_card_is_explained(tmp_path, change, message):
+    model = onnx.load(WEIGHTS / "fast.onnx")
+    model.metadata_props[0].value = json.dumps(json.loads(model.metadata_props[0].value) | change)
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(ModelError, match=message):
+        Landmarker(model=tmp_path / "model.onnx")
+
+
+def test_onnxruntimes_telemetry_stays_off(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))}
+    code = "import os, mmdn_rt; mmdn_rt.Tracker(backend='onnxruntime'); print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert python("-c", code, env=environment | {"HOME": str(tmp_path)}).stdout == "1\n"
+    assert list(tmp_path.iterdir()) == []

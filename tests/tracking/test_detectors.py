@@ -1,0 +1,81 @@
+from importlib.util import find_spec
+
+import pytest
+
+from mmdn_rt import InputError, Landmarker, MediaPipeDetector, ModelError, Tracker
+from mmdn_rt.backends.protocol import TILE_SIZE
+from mmdn_rt.detectors.builtin import pyramid
+from mmdn_rt.model_card import WEIGHTS
+from mmdn_rt.portrait import portrait
+from tests.scenes import error
+
+
+@pytest.mark.parametrize("size", [(176, 144), (640, 480), (1280, 720), (1080, 1920), (3840, 2160), (5000, 200)])
+def test_every_level_covers_the_frame_and_the_levels_cover_every_size(size):
+    levels = pyramid(*size, 32, 17, 80)
+    steps = [abs(level[0].step) for level in levels]
+    assert steps[-1] * 17 == pytest.approx(32)
+    assert steps[0] * 80 >= min(size)
+    assert all(coarse * 17 <= fine * 80 for coarse, fine in zip(steps, steps[1:], strict=False))
+    for level in levels:
+        for x in range(0, size[0], 37):
+            for y in (0, size[1] // 2, size[1] - 1):
+                inside = [tile.from_image(complex(x, y)) for tile in level]
+                assert any(-5 < at.real < TILE_SIZE + 4 and -5 < at.imag < TILE_SIZE + 4 for at in inside)
+
+
+def test_a_function_proposes_and_the_network_confirms(astronaut):
+    image, calls = portrait(), []
+
+    def boxes(frame):
+        calls.append(frame is image)
+        return [(175, 60, 275, 180, 0.9), (380, 380, 480, 500, 0.8)]
+
+    with Tracker(detector=boxes) as tracker:
+        faces = [tracker.update(image) for _ in range(40)]
+    assert all(len(found) == 1 and error(found[0], astronaut.shape) < 0.02 for found in faces)
+    assert calls == [True, True]
+
+
+@pytest.mark.parametrize("nothing", [None, [], ()])
+def test_a_function_may_find_nothing(nothing):
+    assert Landmarker(detector=lambda image: nothing).detect(portrait()) == []
+
+
+def test_a_function_that_returns_no_boxes_is_named():
+    with pytest.raises(InputError, match="x0, y0, x1, y1"):
+        Landmarker(detector=lambda image: [(1, 2)]).detect(portrait())
+
+
+def test_a_detector_file_of_ones_own():
+    assert len(Landmarker(detector=WEIGHTS / "detector.onnx").detect(portrait())) == 1
+
+
+def test_mediapipe_downloads_nothing_unless_asked(monkeypatch):
+    monkeypatch.delenv("MMDN_RT_MEDIAPIPE_MODEL", raising=False)
+    monkeypatch.setattr("urllib.request.urlopen", lambda *arguments, **options: pytest.fail("it used the network"))
+    with pytest.raises(ModelError, match="download=True"):
+        Tracker(detector="mediapipe")
+
+
+def test_a_requested_download_is_kept(monkeypatch, tmp_path):
+    from mmdn_rt.detectors import mediapipe
+
+    (tmp_path / "served.tflite").write_bytes(b"model")
+    monkeypatch.setenv("MMDN_RT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(mediapipe, "MODEL_URL", (tmp_path / "served.tflite").as_uri())
+    assert mediapipe._find_model(None, download=True).read_bytes() == b"model"
+    assert mediapipe._find_model(None, download=False).parent == tmp_path / "cache"
+
+
+@pytest.mark.skipif(not find_spec("mediapipe"), reason="needs the mediapipe extra")
+def test_mediapipe_as_the_detector(peers, astronaut, monkeypatch):
+    model = peers / "blaze_face_short_range.tflite"
+    monkeypatch.setenv("MMDN_RT_MEDIAPIPE_MODEL", str(model))
+    for detector, color, image in (
+        ("mediapipe", "bgr", portrait()),
+        (MediaPipeDetector(model, color="rgb"), "rgb", portrait()[..., ::-1]),
+    ):
+        with Tracker(detector=detector, color=color) as tracker:
+            (face,) = tracker.update(image)
+        assert error(face, astronaut.shape) < 0.02

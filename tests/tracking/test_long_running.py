@@ -1,0 +1,189 @@
+import gc
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mmdn_rt import InputError, LiveTracker, MmdnError, MultiTracker, Tracker
+from mmdn_rt.backends.protocol import Landmarks
+from tests.scenes import backdrop, error, frame_of, python
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+@pytest.fixture(scope="module")
+def clips(astronaut):
+    return [
+        [frame_of((astronaut, 150 + 100 * n + 5 * index + 180j, 90 + 10 * n))[0] for index in range(8)]
+        for n in range(4)
+    ]
+
+
+def points_of(tracker, clip):
+    return np.array([[(face.id, *face.landmarks.ravel()) for face in tracker.update(image)] for image in clip])
+
+
+def alone(clip):
+    with Tracker(backend="onnxruntime", threads=1) as tracker:
+        return points_of(tracker, clip)
+
+
+def test_reset_equals_a_new_tracker_and_leaves_others_alone(tracker, clips):
+    with Tracker(backend="onnxruntime", threads=1) as other:
+        start = points_of(other, clips[2][:4])
+        points_of(tracker, clips[0])
+        tracker.reset()
+        assert np.array_equal(points_of(tracker, clips[1]), alone(clips[1]))
+        assert np.array_equal(np.vstack([start, points_of(other, clips[2][4:])]), alone(clips[2]))
+
+
+def test_four_streams_on_four_threads_equal_serial(clips):
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(list(pool.map(alone, clips)), [alone(clip) for clip in clips])
+
+
+def test_create_run_and_close_on_three_threads():
+    code = """
+from concurrent.futures import ThreadPoolExecutor as Pool
+from mmdn_rt import Tracker, LiveTracker
+from mmdn_rt.portrait import portrait
+tracker = Pool(1).submit(Tracker).result()
+print(len(Pool(1).submit(tracker.update, portrait()).result()))
+Pool(1).submit(tracker.close).result()
+left_open = LiveTracker()
+left_open.submit(portrait())
+"""
+    result = python("-c", code)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "1\n", "")
+
+
+def test_many_streams_equal_one_tracker_each_and_a_bad_one_stops_no_other(clips):
+    with MultiTracker(backend="onnxruntime", threads=1) as streams:
+        results = [streams.update({**dict(enumerate(frames)), "broken": None}) for frames in zip(*clips, strict=True)]
+        for number, clip in enumerate(clips):
+            together = [[(face.id, *face.landmarks.ravel()) for face in result[number]] for result in results]
+            assert together == pytest.approx(alone(clip), abs=0.01)
+        assert list(results[-1].errors) == ["broken"]
+        with pytest.raises(InputError, match="None"):
+            results[-1]["broken"]
+        streams.remove(0)
+        (face,) = streams.update({0: clips[3][0]}, 5.0)[0]
+        assert face.id == 0
+
+
+def test_the_crops_of_all_streams_form_one_batch(clips, monkeypatch):
+    with MultiTracker(backend="onnxruntime") as streams:
+        streams.update({n: clip[0] for n, clip in enumerate(clips)})
+        backend, batches = streams._landmarker.networks, []
+        landmarks = backend.landmarks
+        monkeypatch.setattr(backend, "landmarks", lambda crops: batches.append(len(crops)) or landmarks(crops))
+        streams.update({n: clip[1] for n, clip in enumerate(clips)})
+    assert batches[0] == 4
+
+
+def test_live_frames_past_capacity_from_one_buffer(astronaut):
+    scenes = [frame_of((astronaut, 200 + 2 * index + 180j, 100)) for index in range(100)]
+    buffer, results = np.empty_like(scenes[0][0]), {}
+    with LiveTracker(threads=1) as live:
+        assert live.latest() is None
+        for index, (image, _) in enumerate(scenes):
+            buffer[:] = image
+            live.submit(buffer, index / 30)
+            buffer[:] = 0
+            if result := live.wait() if index % 10 == 9 else live.latest():
+                assert result.index >= max(results, default=0)
+                assert results.setdefault(result.index, result) is result
+        assert 0 < live.dropped <= 100 - len(results)
+    assert max(results) == 99
+    assert all(error(result.faces[0], scenes[index][1][0]) < 0.05 for index, result in results.items())
+    with pytest.raises(MmdnError, match="closed"):
+        live.submit(buffer)
+
+
+def test_a_failure_on_the_live_thread_reaches_the_caller():
+    with LiveTracker(detector=lambda image: 1 / 0) as live:
+        with pytest.raises(InputError):
+            live.submit(None)
+        live.submit(backdrop())
+        with pytest.raises(ZeroDivisionError):
+            live.wait()
+
+
+def test_one_nan_from_the_back_end_is_survived(tracker, clips, monkeypatch):
+    tracker.update(clips[0][0])
+    backend = tracker._landmarker.networks
+    landmarks = backend.landmarks
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            backend, "landmarks", lambda crops: Landmarks(landmarks(crops)[0] * np.nan, *landmarks(crops)[1:])
+        )
+        assert tracker.update(clips[0][1]) == []
+    assert points_of(tracker, clips[0][2:])[-1] == pytest.approx(alone(clips[0])[-1], abs=1.5)
+
+
+def status(field):
+    return int(
+        next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(field)).split()[1]
+    )
+
+
+@on_linux
+def test_200_open_and_close_cycles_level_off(clips):
+    def cycle(count):
+        for index in range(count):
+            with (Tracker if index % 4 else LiveTracker)(backend="onnxruntime") as tracker:
+                (tracker.update if index % 4 else tracker.submit)(clips[0][0][90:270, 60:240])
+        return status("VmRSS"), status("Threads")
+
+    (memory, threads), (later_memory, later_threads) = cycle(60), cycle(140)
+    assert later_threads <= threads
+    assert later_memory - memory < 30_000
+
+
+def test_state_does_not_grow_as_faces_come_and_go(tracker, astronaut):
+    """benchmarks/soak.py does this for 100,000 frames."""
+    frames = [frame_of((astronaut, 80 + 60j, 60), width=160, height=120)[0], backdrop(160, 120)]
+
+    def visits(start, count):
+        for index in range(start, start + count):
+            faces = tracker.update(frames[index // 3 % 2], index)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0], faces
+
+    tracemalloc.start()
+    (before, _), (after, faces) = visits(0, 61), visits(61, 600)
+    tracemalloc.stop()
+    assert faces[0].id == 110
+    assert after - before < 20_000
+
+
+@on_linux
+@pytest.mark.parametrize("threads", [1, 2])
+def test_threads_is_honoured_and_they_sleep_between_frames(threads):
+    code = f"""
+import os, time, cv2
+from mmdn_rt import Tracker
+from mmdn_rt.portrait import portrait
+cv2.setNumThreads(0)
+image = cv2.resize(portrait(), None, fx=6, fy=6)
+cv2.setNumThreads(-1)
+def busy():
+    return {{task: int(open(f"/proc/self/task/{{task}}/schedstat").read().split()[0]) for task in os.listdir("/proc/self/task")}}
+tracker = Tracker(backend="onnxruntime", threads={threads})
+tracker.update(image)
+time.sleep(0.5)
+before, idle = busy(), 0
+for _ in range(10):
+    tracker.update(image)
+    time.sleep(0.005)
+    start = time.process_time()
+    time.sleep(0.03)
+    idle += time.process_time() - start
+print(sum(spent - before.get(task, 0) > 1e6 for task, spent in busy().items()), idle < 0.03)
+"""
+    result = python("-c", code)
+    working, sleeps = result.stdout.split()
+    assert (int(working) <= 2 * threads - 1, sleeps) == (True, "True"), result.stderr

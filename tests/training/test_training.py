@@ -1,0 +1,242 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from mmdn_rt import InputError, Landmarker, Tracker, read_image
+from mmdn_rt.geometry import as_complex
+from mmdn_rt.network.storage import load_network, read_tensors
+from mmdn_rt.portrait import portrait
+from mmdn_rt.train import loop, mining
+from mmdn_rt.train.checkpoint import Checkpoint
+from mmdn_rt.train.optimizers import learning_rate
+from mmdn_rt.train.recipe import load_recipe
+from mmdn_rt.train.tasks import load_corpus, make_task
+from tests.data.test_readers import pts_text, put
+from tests.scenes import ROOT, command, python
+
+
+def train(recipe, data, out, *overrides, workers=0):
+    return loop.train(load_recipe(recipe, overrides), data, out, workers)
+
+
+def same_weights(first, second):
+    first, second = read_tensors(first)[0], read_tensors(second)[0]
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def log_of(out):
+    return [json.loads(line) for line in (out / "log.jsonl").read_text().splitlines()]
+
+
+def test_a_run_with_mining_resumes_exactly(recipes, faces, tmp_path, monkeypatch):
+    monkeypatch.setattr(mining, "FRESH_STARTS", 30)
+    whole = train(recipes / "tiny", faces, tmp_path / "whole", "batch.mine_from_step=2", workers=1)
+    save = Checkpoint.save
+
+    def save_and_stop(self, step, mined):
+        save(self, step, mined)
+        assert len(mined) > 0
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "save", save_and_stop)
+        for _ in range(3):
+            with pytest.raises(KeyboardInterrupt):
+                train(recipes / "tiny", faces, tmp_path / "parts", "batch.mine_from_step=2")
+    assert same_weights(whole, train(recipes / "tiny", faces, tmp_path / "parts", "batch.mine_from_step=2"))
+    with pytest.raises(InputError, match=r"another recipe.*batch"):
+        train(recipes / "tiny", faces, tmp_path / "parts")
+
+
+def test_a_killed_run_resumes_and_logs_curves_and_pictures(recipes, faces, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    out, changes = tmp_path / "killed", ["schedule.steps=40", "schedule.checkpoint_every=5"]
+    arguments = [
+        "-m",
+        "mmdn_rt.train",
+        recipes / "tiny",
+        "--data",
+        faces,
+        "--out",
+        out,
+        *(f"--set={change}" for change in changes),
+    ]
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (out / "checkpoint.safetensors").exists():
+            time.sleep(0.01)
+        process.kill()
+    assert int(read_tensors(out / "checkpoint.safetensors")[1]["step"]) < 40
+    result = python(*arguments)
+    assert (result.returncode, "40/40" in result.stdout) == (0, True), result.stderr
+    assert same_weights(out / "tiny.safetensors", train(recipes / "tiny", faces, tmp_path / "whole", *changes))
+    assert log_of(out)[-1]["landmark"] < log_of(tmp_path / "whole")[0]["landmark"]
+    tags = EventAccumulator(str(out / "tensorboard")).Reload().Tags()
+    assert {"loss/landmark", "validation_nme"} <= set(tags["scalars"])
+    assert tags["images"] == ["samples"]
+    assert load_network(out / "checkpoint.safetensors")[1] == load_network(out / "tiny.safetensors")[1]
+
+
+def test_two_processes_under_torchrun(recipes, faces, tmp_path):
+    launcher = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
+    environment = (
+        os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}) | {"CUDA_VISIBLE_DEVICES": ""}
+    )
+    result = python(
+        *launcher,
+        "-m",
+        "mmdn_rt.train",
+        recipes / "tiny",
+        "--data",
+        faces,
+        "--out",
+        tmp_path / "two",
+        "--workers=0",
+        env=environment,
+    )
+    assert result.returncode == 0, result.stderr
+    assert [entry["step"] for entry in log_of(tmp_path / "two")] == [2, 4, 6]
+    assert not same_weights(tmp_path / "two/tiny.safetensors", train(recipes / "tiny", faces, tmp_path / "one"))
+
+
+def test_a_detector_trains_from_scratch_and_is_used(recipes, faces, tmp_path):
+    weights = train(recipes / "detector", faces, tmp_path, "schedule.precision=bf16")
+    assert load_network(weights)[1].terms == "Ours."
+    assert command("export", weights, "--out", tmp_path, "--no-engine").returncode == 0
+    own = (tmp_path / "detector.onnx").read_bytes()
+    assert Landmarker(detector=tmp_path / "detector.onnx").networks.detector_card.terms == "Ours."
+    assert command("export", ROOT / "mmdn_rt/weights/fast.onnx", "--out", tmp_path, "--no-engine").returncode == 0
+    assert (tmp_path / "detector.onnx").read_bytes() == own
+
+
+def test_fine_tuning_to_a_schema_of_ones_own(faces, astronaut, tmp_path):
+    kept = [0, 8, 16, 30, 36, 45, 48, 54]
+    shutil.copytree(faces / "labelled", tmp_path / "data")
+    for path in (tmp_path / "data").glob("*.pts"):
+        put(path, pts_text(np.loadtxt(path, skiprows=3, max_rows=68)[kept] - 1))
+    schema = put(tmp_path / "eight.toml", "points = 8\nmirror_pairs = [[0, 2], [4, 5], [6, 7]]")
+    changes = [
+        f"data.landmark_schema={schema}",
+        "schedule.steps=120",
+        "schedule.warmup_steps=5",
+        "batch.labelled=5",
+        "batch.negatives=1",
+        "schedule.precision=fp32",
+    ]
+    weights = train(ROOT / "train/fine_tune", tmp_path / "data", tmp_path, *changes)
+    assert "Non-commercial" in load_network(weights)[1].terms
+    assert command("export", weights, "--out", tmp_path, "--no-engine").returncode == 0
+    with Tracker(model=tmp_path / "tuned.onnx") as tracker:
+        (face,) = tracker.update(portrait())
+    assert np.abs(as_complex(face.landmarks) - astronaut.shape[kept]).mean() < 5
+    assert (face.pose, face.mouth_openness) == (None, None)
+    assert (
+        command(
+            "track", faces / "labelled/1.jpg", "--model", tmp_path / "tuned.onnx", "--out", tmp_path / "a.csv"
+        ).returncode
+        == 0
+    )
+    assert len({line.count(",") for line in (tmp_path / "a.csv").read_text().splitlines()}) == 1
+
+    put(schema, "points = 8\nmirror_pairs = [[0, 2], [4, 7], [5, 6]]")
+    with pytest.raises(InputError, match=r"points \[4, 5, 6, 7\].*mirror"):
+        train(ROOT / "train/fine_tune", tmp_path / "data", tmp_path / "again", *changes)
+
+
+def test_a_teacher_labels_pictures_and_passes_on_its_terms(recipes, faces, tmp_path):
+    recipe = load_recipe(recipes / "tiny", ['data.faces=[{path="unlabelled", teacher="fast"}]'])
+    corpus = load_corpus(recipe, faces, tmp_path)
+    assert len(corpus.faces) == 8
+    truth = as_complex(np.loadtxt(faces / "labelled/3.pts", skiprows=3, max_rows=68) - 1)
+    offsets = corpus.faces[3].face.shape - truth  # its patch has an origin of its own
+    assert np.abs(offsets - offsets.mean()).mean() < 2
+    assert "From fast: Non-commercial" in load_network(loop.train(recipe, faces, tmp_path / "run", 0))[1].terms
+
+
+def test_augmented_labels_stay_on_the_face(faces, landmarker, tmp_path):
+    changes = ['data.faces=[{path="labelled"}]', "augmentation.occlusion=0", "augmentation.rough_placement=0"]
+    recipe = load_recipe(ROOT / "train/fine_tune", changes)
+    corpus = load_corpus(recipe, faces, tmp_path)
+    assert max(read_image(corpus.faces[0].face.image).shape) < 400
+    batch = make_task(recipe, corpus).make_batch(np.random.default_rng(0), mining.NO_NEGATIVES)
+    with torch.no_grad():
+        points, _, scores = load_network("fast")[0](torch.from_numpy(batch["crops"]))
+    assert np.median(np.linalg.norm(points[:14].numpy() - batch["points"], axis=2).mean(1)) < 1.5
+    assert scores[:14].min() > 0.5 > scores[14:].max()
+
+
+@pytest.mark.parametrize("name", ["tiny", "detector"])
+def test_preview_draws_a_sheet(recipes, faces, tmp_path, name):
+    assert (
+        command("preview", recipes / name, "--data", faces, "--out", tmp_path / "sheet.png", "--count=12").returncode
+        == 0
+    )
+    sheet = read_image(tmp_path / "sheet.png")
+    assert sheet.shape[1] == 3 * sheet.shape[0]
+    assert (sheet == (90, 255, 120)).all(2).sum() > 100
+
+
+def test_a_model_is_never_overwritten_by_a_new_run(recipes, faces, tmp_path):
+    put(tmp_path / "tiny.safetensors", "months of work")
+    with pytest.raises(InputError, match="overwritten"):
+        train(recipes / "tiny", faces, tmp_path)
+
+
+def test_a_damaged_picture_is_named(recipes, faces, tmp_path):
+    shutil.copytree(faces, tmp_path / "data")
+    for path in (tmp_path / "data/empty").iterdir():
+        path.write_bytes(b"no picture")
+    with pytest.raises(InputError, match=r"^Cannot read .*empty.*jpg"):
+        train(recipes / "tiny", tmp_path / "data", tmp_path / "run", workers=1)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("schedule.stpes=3", "schedule.stpes"),
+        ("network.input_size=100", "multiple of 32"),
+        ("batch.labelled=0", "batch.labelled"),
+        ("gone.toml", "gone.toml"),
+    ],
+)
+def test_a_mistake_in_a_recipe_is_named(override, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe(ROOT / "train/fast", [override])
+
+
+def test_the_papers_schedule():
+    schedule = load_recipe(ROOT / "train/paper_wflw").schedule
+    rates = [learning_rate(schedule, step) for step in (0, 4999, 5000, 20000, 50000, 99999)]
+    assert rates == pytest.approx([2.5e-4, 2.5e-4, 5e-5, 2.5e-5, 1.25e-5, 1.25e-5])
+
+
+def test_a_resnet_trunk_is_loaded_layer_for_layer(tmp_path):
+    from mmdn_rt.network.mmdn import MMDN
+    from mmdn_rt.network.storage import write_tensors
+    from mmdn_rt.schemas import load_schema
+    from mmdn_rt.train.fine_tuning import load_trunk
+
+    resnet = {
+        "conv1.weight": torch.rand(64, 3, 7, 7),
+        "layer3.0.downsample.0.weight": torch.rand(256, 128, 1, 1),
+        "fc.bias": torch.rand(9),
+    }
+    write_tensors(tmp_path / "resnet.safetensors", resnet, {})
+    network = MMDN(load_recipe(ROOT / "train/accurate").network, load_schema("ibug68"))
+    load_trunk(str(tmp_path / "resnet.safetensors"), network)
+    assert torch.equal(network.stem[0][0].weight[:, 0], resnet["conv1.weight"][:, 2])
+    assert torch.equal(network.stacks[0].inner.down.shortcut[0].weight, resnet["layer3.0.downsample.0.weight"])
