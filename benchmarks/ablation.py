@@ -4,6 +4,7 @@ python benchmarks/ablation.py DATA OUT [STEPS]. It resumes if it is run again.
 """
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,9 @@ from pathlib import Path
 RECIPES = Path(__file__).parent.parent / "train"
 # The name, the override, and whether the boundary maps that the search needs are trained.
 VARIANTS = [("baseline", "shn", False), ("+IMCG", "imcg", False), ("+EPBR", "epbr", True), ("both", None, True)]
+
+
+os.environ["MMDN_RT_INT8"] = "0"  # rounding would blur differences this small
 
 
 def mmdn_rt(*arguments: object) -> None:

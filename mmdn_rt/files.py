@@ -1,5 +1,6 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Writing files so that a crash never leaves half of one, and naming cached ones."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -26,3 +27,11 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("MMDN_RT_CACHE") or user_cache_path("mmdn_rt"))
+
+
+def digest(*parts: object) -> str:
+    """A short name for whatever a cached file was made from."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part if isinstance(part, bytes) else repr(part).encode())
+    return hashed.hexdigest()[:24]

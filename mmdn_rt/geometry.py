@@ -123,20 +123,55 @@ class Window:
         origin = self.origin - step * complex(samples - 1, samples - 1) / 2
         return Window(origin, step, self.width * samples, self.height * samples)
 
+    def bounds(self, width: int, height: int, margin: int = 0) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom of the pixels under the window, in an image of this size."""
+        corners = [
+            self.origin + self.step * complex(x, y) for x in (-0.5, self.width - 0.5) for y in (-0.5, self.height - 0.5)
+        ]
+        across, down = [corner.real for corner in corners], [corner.imag for corner in corners]
+        left, top = (
+            min(max(math.floor(min(across)) - margin, 0), width),
+            min(max(math.floor(min(down)) - margin, 0), height),
+        )
+        right, bottom = math.ceil(max(across)) + margin + 1, math.ceil(max(down)) + margin + 1
+        return left, top, min(max(right, left), width), min(max(bottom, top), height)
+
     def cut(self, image: Array, most_samples: int = MOST_SAMPLES_PER_AXIS) -> Array:
-        """The window's pixels, black outside the image. Only the pixels under it are read."""
+        """The window's pixels, black outside the image. Only the pixels under it are read.
+
+        With fewer than the default `most_samples`, a large window is cheaper but may alias.
+        """
         samples = self.samples_per_axis(most_samples)
+        if samples > 2 and most_samples == MOST_SAMPLES_PER_AXIS:
+            return self._cut_from_halved(image)
         fine = self.finer(samples)
         rows = max(BAND_PIXELS // (fine.width * samples), 1) * samples
         matrix, bands = fine.matrix(), []
         for top in range(0, fine.height, rows):
             size = (fine.width, min(rows, fine.height - top))
             band = cv2.warpAffine(image, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-            while band.shape[1] > self.width:  # OpenCV halves much faster than it divides by 4 or 8
+            while band.shape[1] > self.width:  # OpenCV halves much faster than it divides by 4
                 band = cv2.resize(band, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             bands.append(band)
             matrix[:, 2] += matrix[:, 1] * rows
         return bands[0] if len(bands) == 1 else np.concatenate(bands)
+
+    def _cut_from_halved(self, image: Array) -> Array:
+        """Halving the pixels under the window costs a tenth of sampling them, and filters as well."""
+        left, top, right, bottom = self.bounds(image.shape[1], image.shape[0], margin=math.ceil(abs(self.step)))
+        # An even corner keeps the pairs of pixels the same however the window moves.
+        left, top = left - left % MOST_SAMPLES_PER_AXIS, top - top % MOST_SAMPLES_PER_AXIS
+        width, height = (right - left) // 2, (bottom - top) // 2
+        if not width or not height:
+            return self.cut(image, 1)
+        halved, rows = np.empty((height, width, *image.shape[2:]), image.dtype), max(BAND_PIXELS // width, 1)
+        for row in range(0, height, rows):
+            band = halved[row : row + rows]
+            source = image[top + 2 * row : top + 2 * (row + len(band)), left : left + 2 * width]
+            cv2.resize(source, (width, len(band)), band, interpolation=cv2.INTER_AREA)
+        return Window((self.origin - complex(left + 0.5, top + 0.5)) / 2, self.step / 2, self.width, self.height).cut(
+            halved
+        )
 
 
 def square_of_labels(shape: Array, mean_shape: Array) -> Square:

@@ -87,18 +87,21 @@ def read_card(metadata: Mapping[str, str] | None, path: Path, expected: type[Car
     return card
 
 
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in WEIGHTS.glob("*.safetensors"))
+
+
 def find_model(model: str | Path, suffix: str) -> Path:
     """The file for a shipped name or a path. Of a model's two files, either leads to the other."""
-    shipped = {path.stem: path for path in WEIGHTS.glob(f"*{suffix}")}
-    if isinstance(model, str) and model in shipped:
-        return shipped[model]
+    if isinstance(model, str) and model in shipped_names():
+        return WEIGHTS / f"{model}{suffix}"
     path = Path(model)
     if path.is_dir():
         raise ModelError(
             f"{path} is a folder. Name the model's file in it: {', '.join(p.name for p in path.glob(f'*{suffix}'))}"
         )
     if not path.is_file():
-        names = ", ".join(sorted(shipped.keys() - {"detector"}))
+        names = ", ".join(name for name in shipped_names() if name != "detector")
         raise ModelError(f"No model {str(model)!r}: it is not a file, nor a shipped name ({names}).")
     if path.suffix.lower() not in {".onnx", ".safetensors"} - {suffix}:
         return path

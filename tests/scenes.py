@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmdn_rt import VideoWriter
+import mmdn_rt
 from mmdn_rt.evaluate.motion import add_noise
 from mmdn_rt.geometry import Square, Window, as_complex
 
@@ -64,7 +64,7 @@ def id_at(faces, truth):
 
 
 def write_clip(path, frames, rate=30):
-    with VideoWriter(path) as writer:
+    with mmdn_rt.VideoWriter(path) as writer:  # imported late: a GPU host may have no PyAV
         for index, frame in enumerate(frames):
             writer.write(frame, index / rate)
     return path

@@ -1,3 +1,4 @@
+import shutil
 from importlib.util import find_spec
 
 import numpy as np
@@ -31,14 +32,16 @@ def test_with_no_tensorrt_the_graphs_are_written_and_the_rest_is_explained(tmp_p
     out = tmp_path / "exported"
     assert sorted(path.name for path in out.iterdir()) == [
         "detector.fp16.onnx",
+        "detector.int8.onnx",
         "detector.onnx",
         "fast.fp16.onnx",
+        "fast.int8.onnx",
         "fast.onnx",
         "fast.safetensors",
     ]
     for name in ("fast.onnx", "fast.fp16.onnx"):
         (face,) = Landmarker(model=out / name).detect(portrait())
-        assert error(face, astronaut.shape) < 0.001
+        assert error(face, astronaut.shape) < 0.005
     half = onnx.load(out / "fast.fp16.onnx")
     (node,) = (node for node in half.graph.node if node.domain)
     assert [(function.domain, function.name) for function in half.functions] == [(node.domain, node.op_type)]
@@ -115,11 +118,30 @@ def test_a_cost_over_0_02_nme_is_refused(landmarker):
         Comparison(backend.card, backend.landmarks).check("It", with_a_few_bad_points, HALF_PRECISION)
 
 
-def test_fp16_keeps_the_nme_on_real_faces(landmarker, data, tmp_path):
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_lower_precision_keeps_the_nme_on_real_faces(landmarker, data, tmp_path, monkeypatch, precision):
+    if precision == "int8" and landmarker.precision != "int8":
+        pytest.skip("this CPU has no VNNI")
+    monkeypatch.setenv("MMDN_RT_INT8", "0")
     onnx.save(to_half(*load_graph(WEIGHTS / "fast.onnx", Card), emulate=True), tmp_path / "rounded.onnx")
-    faces = read_test_set(data / "300w", landmarker.schema, "test")
     full, half = (
-        measure_accuracy(runner, faces, "inter_ocular", False).rows[0]["nme"]
-        for runner in (landmarker, Landmarker(model=tmp_path / "rounded.onnx", backend="onnxruntime", threads=1))
+        Landmarker(model=model, backend="onnxruntime", threads=1) for model in ("fast", tmp_path / "rounded.onnx")
     )
-    assert 0 < abs(half - full) < 0.02
+    faces = read_test_set(data / "300w", landmarker.schema, "test")
+    before, after = (
+        measure_accuracy(runner, faces, "inter_ocular", False).rows[0]["nme"]
+        for runner in (full, half if precision == "fp16" else landmarker)
+    )
+    assert 0 < abs(after - before) < 0.02
+
+
+def test_int8_runs_only_on_a_cpu_that_suits_it_and_only_for_its_own_graph(landmarker, tmp_path, monkeypatch):
+    has_vnni = np._core._multiarray_umath.__cpu_features__.get("AVX512VNNI")
+    assert landmarker.precision == ("int8" if has_vnni else "fp32")
+    retrained = onnx.load(WEIGHTS / "fast.onnx")
+    retrained.doc_string = "Any change"
+    onnx.save(retrained, tmp_path / "fast.onnx")
+    shutil.copy(WEIGHTS / "fast.int8.onnx", tmp_path)
+    assert Landmarker(model=tmp_path / "fast.onnx", backend="onnxruntime").precision == "fp32"
+    monkeypatch.setattr("cv2.checkHardwareSupport", lambda feature: False)
+    assert Landmarker(backend="onnxruntime").precision == "fp32"

@@ -10,12 +10,12 @@ from mmdn_rt import Landmarker, ModelError
 from mmdn_rt.backends.tensorrt.graph import load_graph
 from mmdn_rt.evaluate.accuracy import measure_accuracy
 from mmdn_rt.evaluate.faces import read_test_set
-from mmdn_rt.model_card import WEIGHTS, Card
+from mmdn_rt.model_card import WEIGHTS, Card, shipped_names
 from mmdn_rt.network.storage import load_network
 from mmdn_rt.train.recipe import load_recipe
 from tests.scenes import ROOT, python
 
-SHIPPED = sorted(path.stem for path in WEIGHTS.glob("*.onnx"))
+SHIPPED = shipped_names()
 
 
 @pytest.mark.parametrize("name", SHIPPED)

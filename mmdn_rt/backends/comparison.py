@@ -26,6 +26,7 @@ class Limits:
 
 SAME_PRECISION = Limits(pixels=0.002, nme=0.001, probability=0.001)
 HALF_PRECISION = Limits(pixels=0.1, nme=0.02, probability=0.03)
+EIGHT_BITS = Limits(pixels=0.5, nme=0.02, probability=0.15)
 
 
 @dataclass(frozen=True)

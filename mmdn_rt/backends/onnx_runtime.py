@@ -4,10 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from mmdn_rt.backends.protocol import Landmarks
 from mmdn_rt.errors import ModelError
+from mmdn_rt.files import digest
 from mmdn_rt.geometry import Array
 from mmdn_rt.model_card import DetectorCard, LandmarkCard, find_model, read_card
 from mmdn_rt.pictures import Color, Cut, HostPicture
@@ -24,6 +26,7 @@ if _QUIET:
 DEFAULT_THREADS = 2
 # Larger batches run no faster on a CPU, and onnxruntime never gives their memory back.
 LARGEST_BATCH = 8
+MADE_FROM_KEY = "mmdn_rt_made_from"
 
 
 def usable_cores() -> int:
@@ -44,6 +47,25 @@ def open_session(model: Path | bytes, threads: int | None = None) -> onnxruntime
         ) from error
 
 
+def _int8_is_exact_and_fast() -> bool:
+    """Without VNNI, x86 adds int8 products in 16 bits, which can overflow, and gains little speed."""
+    features = map(cv2.getHardwareFeatureName, filter(cv2.checkHardwareSupport, range(64)))
+    return os.environ.get("MMDN_RT_INT8") != "0" and "AVX512VNNI" in features
+
+
+def int8_path(graph: Path) -> Path:
+    return graph.with_suffix(".int8.onnx")
+
+
+def open_fastest(graph: Path, threads: int | None) -> tuple[onnxruntime.InferenceSession, str]:
+    """The graph's int8 copy, if this CPU suits it and it was made from this very graph. Also names which it is."""
+    if int8_path(graph).is_file() and _int8_is_exact_and_fast():
+        session = open_session(int8_path(graph), threads)
+        if session.get_modelmeta().custom_metadata_map.get(MADE_FROM_KEY) == digest(graph.read_bytes()):
+            return session, "int8"
+    return open_session(graph, threads), "fp32"
+
+
 def run_session(session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> list[Array]:
     results, input_name = [], session.get_inputs()[0].name
     for start in range(0, len(cuts), LARGEST_BATCH):
@@ -57,7 +79,8 @@ class OnnxRuntimeBackend:
 
     def __init__(self, model: str | Path, detector: str | Path, threads: int | None = None) -> None:
         model_path, detector_path = find_model(model, ".onnx"), find_model(detector, ".onnx")
-        self._network, self._detector = open_session(model_path, threads), open_session(detector_path, threads)
+        self._network, self.precision = open_fastest(model_path, threads)
+        self._detector, _ = open_fastest(detector_path, 1)  # a tile is done before a second thread could be woken
         self.card = read_card(self._network.get_modelmeta().custom_metadata_map, model_path, LandmarkCard)
         self.detector_card = read_card(self._detector.get_modelmeta().custom_metadata_map, detector_path, DetectorCard)
 

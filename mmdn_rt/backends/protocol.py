@@ -21,6 +21,7 @@ class Backend(Protocol):
     """Results belong to the caller: a later call never overwrites them."""
 
     name: str
+    precision: str
     card: LandmarkCard
     detector_card: DetectorCard
 

@@ -19,6 +19,7 @@ _EXTRA_OF_MODULE = {
     **dict.fromkeys(["torch", "lightning_fabric", "pydantic", "safetensors", "cachetools", "onnxscript"], "train"),
     **dict.fromkeys(["onnx", "tensorboard"], "train"),
     **dict.fromkeys(["matplotlib", "h5py", "scipy", "cpuinfo"], "evaluate"),
+    "ray": "ray",
 }
 
 

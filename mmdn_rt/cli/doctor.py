@@ -6,7 +6,7 @@ from importlib import metadata
 import mmdn_rt
 from mmdn_rt.errors import BackendError
 from mmdn_rt.files import cache_folder
-from mmdn_rt.model_card import WEIGHTS
+from mmdn_rt.model_card import shipped_names
 
 _PACKAGES = (
     "numpy",
@@ -37,7 +37,7 @@ def doctor() -> None:
         print(f"  {name} {installed[name]}")
     if len(opencvs := [name for name in installed if name.startswith("opencv")]) > 1:
         print(f"These all own `cv2`. Keep one: pip uninstall {' '.join(opencvs)}, then install that one again.")
-    print(f"Models: {', '.join(sorted(path.stem for path in WEIGHTS.glob('*.onnx')))}")
+    print(f"Models: {', '.join(shipped_names())}")
     print(f"Cache: {cache_folder()}")
     print(f"GPUs: {_gpus()}")
     for name in ("tensorrt", "torch"):
@@ -47,11 +47,10 @@ def doctor() -> None:
         except BackendError as error:
             print(f"Back end {name}: cannot run. {error}")
     with mmdn_rt.Landmarker() as landmarker:
-        faces = landmarker.detect(portrait())
+        faces, precision = landmarker.detect(portrait()), landmarker.precision
     reason = "its engines passed their check" if landmarker.backend == "tensorrt" else "TensorRT cannot run"
-    print(
-        f'backend="auto" runs {landmarker.backend}, as {reason}. Faces found in the sample portrait: {len(faces)} of 1.'
-    )
+    print(f'backend="auto" runs {landmarker.backend} in {precision}, as {reason}.')
+    print(f"Faces found in the sample portrait: {len(faces)} of 1.")
 
 
 def _gpus() -> str:

@@ -73,6 +73,7 @@ def evaluate(
         "model": model,
         "search": search,
         "backend": runner.backend,
+        "precision": runner.precision,
         "hardware": describe_hardware(),
     }
     publish(report, context | {"data": str(data), "split": split, "protocol": protocol}, runner.schema, out)
@@ -83,6 +84,8 @@ def _exported(model: str, search: bool, scratch: Path) -> str | Path:
     """Trained weights are exported afresh: a graph beside them may be from an earlier checkpoint."""
     if search and Path(model).suffix.lower() != ".safetensors":
         return model
-    from mmdn_rt.export.files import export_weights
+    from mmdn_rt.export.files import export_int8, export_weights
 
-    return export_weights(find_model(model, ".safetensors"), scratch, search=search)
+    graph = export_weights(find_model(model, ".safetensors"), scratch, search=search)
+    export_int8(graph)
+    return graph

@@ -25,11 +25,11 @@ def export(
     profile: Annotated[Path | None, Option(help="The engines' batch sizes, as in export/profiles/.")] = None,
     device: Annotated[int, Option(min=0, help="The GPU to build for.")] = 0,
 ) -> None:
-    """Write a model and the detector as checked ONNX graphs, FP32 and FP16, and as TensorRT engines."""
+    """Write a model and the detector as checked ONNX graphs, FP32, FP16 and int8, and as TensorRT engines."""
     from mmdn_rt.backends.profile import Profile, load_profile
     from mmdn_rt.backends.selection import require
     from mmdn_rt.backends.tensorrt.graph import load_graph
-    from mmdn_rt.export.files import export_engines, export_half
+    from mmdn_rt.export.files import export_engines, export_half, export_int8
 
     settings, obstacle = load_profile(profile) if profile else Profile(), None
     try:
@@ -46,6 +46,7 @@ def export(
         graphs.append(_graph_of(detector or str([*earlier, WEIGHTS / "detector.onnx"][0]), out))
     for graph in graphs:
         export_half(graph)
+        export_int8(graph)
         if engine is not False and obstacle is None:
             export_engines(graph, settings, device)
     if obstacle is not None:

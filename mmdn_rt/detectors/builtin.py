@@ -19,8 +19,9 @@ from mmdn_rt.tracking.steps import Request, Steps
 
 PROPOSAL_SCORE = 0.5
 TILE_OVERLAP = 24
-# A coarse tile spans the frame, and more samples would cost more than the network does.
-TILE_SAMPLES = 2
+# The network was trained on faces down to 0.85 of its nominal smallest. At this share, the usual 32
+# pixels come to a step of exactly 2, where one bilinear sample is the mean of the four pixels under it.
+SMALLEST_SHARE = 16 / 17
 MOST_TILES = 4096
 
 
@@ -33,7 +34,7 @@ def _starts(length: float) -> list[float]:
     """Where tiles begin along a side of this length, in the level's pixels."""
     count = max(math.ceil((length - TILE_OVERLAP) / (TILE_SIZE - TILE_OVERLAP) - 0.05), 1)
     spare = length - TILE_SIZE
-    return [spare / 2] if count == 1 else np.linspace(0, spare, count).tolist()
+    return np.round([spare / 2] if count == 1 else np.linspace(0, spare, count)).tolist()
 
 
 @lru_cache(maxsize=64)
@@ -41,7 +42,7 @@ def pyramid(
     width: int, height: int, min_face: float, smallest: float, largest: float
 ) -> tuple[tuple[Window, ...], ...]:
     """The tiles of each level, coarsest first, for a network that sees faces of `smallest` to `largest` pixels."""
-    finest = min_face / smallest
+    finest = min_face / (SMALLEST_SHARE * smallest)
     coarsest = max(min(width, height) / (0.9 * largest), finest)
     gaps = math.ceil(math.log(coarsest / finest) / math.log(0.75 * largest / smallest))
     grids = [
@@ -93,7 +94,8 @@ class BuiltinScanner:
             tiles += [Square(lost.centre, lost.size / middle * TILE_SIZE).window(TILE_SIZE) for lost in effort.lost]
         if not tiles:
             return []
-        cells = yield Request("detector", [Cut(picture, tile, TILE_SAMPLES) for tile in tiles])
+        # A coarse tile spans the frame, and more samples would cost more than the network does.
+        cells = yield Request("detector", [Cut(picture, tile, 1 if abs(tile.step) < 2.01 else 2) for tile in tiles])
         scored = [
             (score**2 * square.size, square)
             for score, square in read_cells(cells, tiles)

@@ -1,6 +1,7 @@
 """Google's BlazeFace as the detector, through MediaPipe's Tasks API."""
 
 import os
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,8 @@ class MediaPipeDetector:
             self._detector = mediapipe.tasks.vision.FaceDetector.create_from_options(options)
         except (RuntimeError, ValueError, OSError) as error:
             raise ModelError(f"MediaPipe cannot load {path}: {error}") from error
+        # Left to its own destructor, it fails noisily as Python exits.
+        self._release = weakref.finalize(self, self._detector.close)
 
     def __call__(self, image: Array) -> list[tuple[float, float, float, float]]:
         picture = HostPicture.of(image, self._color)
@@ -70,4 +73,4 @@ class MediaPipeDetector:
         return [(b.origin_x, b.origin_y - 0.2 * b.height, b.origin_x + b.width, b.origin_y + b.height) for b in boxes]
 
     def close(self) -> None:
-        self._detector.close()
+        self._release()

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from mmdn_rt.backends.comparison import HALF_PRECISION, SAME_PRECISION, Comparison
-from mmdn_rt.backends.onnx_runtime import open_session, run_session
+from mmdn_rt.backends.comparison import EIGHT_BITS, HALF_PRECISION, SAME_PRECISION, Comparison
+from mmdn_rt.backends.onnx_runtime import MADE_FROM_KEY, int8_path, open_session, run_session
 from mmdn_rt.backends.profile import Profile
 from mmdn_rt.backends.tensorrt.graph import load_graph, to_half
-from mmdn_rt.errors import InputError
-from mmdn_rt.files import replacing
+from mmdn_rt.errors import ExportError, InputError
+from mmdn_rt.files import digest, replacing
 from mmdn_rt.geometry import Array
 from mmdn_rt.model_card import Card, LandmarkCard
 from mmdn_rt.pictures import Cut
@@ -90,6 +90,27 @@ def export_half(graph: Path) -> Path:
     log.info("Wrote %s. Against FP32: %s.", path, difference)
     if isinstance(card, LandmarkCard) and difference.nme is None:
         log.warning("%s does not find the sample face, so its cost in NME is unknown. Is it trained?", card.name)
+    return path
+
+
+def export_int8(graph: Path) -> Path | None:
+    """Write the int8 copy beside the FP32 graph, if it passes its check. It is only a faster way to run."""
+    from mmdn_rt.export.quantisation import to_int8
+
+    model, card = load_graph(graph, Card)
+    if card.network.get("layers") == "bottleneck" or graph.stem.endswith((".fp16", ".int8")):
+        return None
+    quantised, path = to_int8(model, card), int8_path(graph)
+    quantised.metadata_props.add(key=MADE_FROM_KEY, value=digest(graph.read_bytes()))
+    try:
+        difference = Comparison(card, partial(_run, model)).check(
+            f"{card.name} in int8", partial(_run, quantised), EIGHT_BITS
+        )
+    except ExportError as error:
+        log.info("%s A CPU will run it in FP32.", error)
+        return None
+    _write(path, quantised.SerializeToString())
+    log.info("Wrote %s. Against FP32: %s.", path, difference)
     return path
 
 

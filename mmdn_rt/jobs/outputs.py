@@ -1,6 +1,7 @@
 """A job's output files. They take their names only once whole, so no earlier result is lost to a failure."""
 
 import itertools
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,17 +15,25 @@ from mmdn_rt.video.records import FrameResult
 from mmdn_rt.video.results import RESULT_FORMATS, ResultWriter
 
 
-def _claim_partial(path: Path, suffix: str) -> Path:
-    """Create `name.partial.ext` beside the path, numbered if an earlier failure left one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def _partial_names(path: Path) -> Iterator[Path]:
+    """`name.partial.ext` beside the path, then numbered ones."""
+    writer = RESULT_FORMATS.get(path.suffix.lower())
     for number in itertools.count(1):
-        partial = path.with_name(f"{path.stem}.partial{number if number > 1 else ''}{suffix}")
-        try:
-            partial.touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        return partial
-    raise AssertionError
+        yield path.with_name(
+            f"{path.stem}.partial{number if number > 1 else ''}{writer.working_suffix if writer else path.suffix}"
+        )
+
+
+def partial_files(job: Job) -> set[Path]:
+    """What the failed runs of a job have left."""
+    return {partial for path in job.outputs for partial in itertools.takewhile(Path.exists, _partial_names(path))}
+
+
+def _claim_partial(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = next(name for name in _partial_names(path) if not name.exists())
+    partial.touch(exist_ok=False)
+    return partial
 
 
 class Outputs:
@@ -40,10 +49,10 @@ class Outputs:
         out, render = self._job.out, self._job.render
         if out is not None:
             writer = RESULT_FORMATS[out.suffix.lower()]
-            self._partials[out] = _claim_partial(out, writer.working_suffix)
+            self._partials[out] = _claim_partial(out)
             self._results = writer(self._partials[out], points)
         if render is not None and not is_image(self._job.source):
-            self._partials[render] = _claim_partial(render, render.suffix)
+            self._partials[render] = _claim_partial(render)
             self._video = VideoWriter(self._partials[render], source)
 
     def write(self, result: FrameResult, image: Array | None) -> None:

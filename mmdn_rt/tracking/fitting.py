@@ -1,7 +1,6 @@
 """Running the landmark network on guesses of where faces are."""
 
 import cmath
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

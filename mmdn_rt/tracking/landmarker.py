@@ -80,13 +80,9 @@ class Landmarker:
         self._box_detector = detector if callable(detector) else self._mediapipe
         detector_model = Path(str(detector)) if own_file and detector not in ("builtin", "mediapipe") else "detector"
         self._backend: Backend | None = open_backend(backend, model, detector_model, threads, device)
-        self._backend_name = self._backend.name
+        # The back end that runs, and the arithmetic of its convolutions: "int8", "fp16" or "fp32".
+        self.backend, self.precision = self._backend.name, self._backend.precision
         self.layout = Layout(self._backend.card)
-
-    @property
-    def backend(self) -> str:
-        """The name of the back end that runs."""
-        return self._backend_name
 
     @property
     def schema(self) -> Schema:

@@ -65,6 +65,10 @@ class TrackerBase:
         return self._landmarker.backend
 
     @property
+    def precision(self) -> str:
+        return self._landmarker.precision
+
+    @property
     def schema(self) -> Schema:
         return self._landmarker.schema
 

@@ -1,7 +1,6 @@
 """Small copies of faces from large pictures, videos and archives, made once, so that each loads in a millisecond."""
 
 import dataclasses
-import hashlib
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ import numpy as np
 
 from mmdn_rt.datasets.images import load_image
 from mmdn_rt.datasets.records import LabelledFace
-from mmdn_rt.files import replacing
+from mmdn_rt.files import digest, replacing
 from mmdn_rt.geometry import Square, Window
 from mmdn_rt.images import image_size
 
@@ -33,7 +32,7 @@ def _patch(face: LabelledFace, folder: Path, face_size: float) -> LabelledFace:
     window = Window(complex(round(corner.real), round(corner.imag)), complex(step), side, side)
     status = face.image.stat()
     identity = (face.image.resolve(), face.item, status.st_size, status.st_mtime_ns, window)
-    path = folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.jpg"
+    path = folder / f"{digest(identity)}.jpg"
     if not path.exists():
         _, encoded = cv2.imencode(".jpg", window.cut(load_image(face)), [cv2.IMWRITE_JPEG_QUALITY, 97])
         with replacing(path) as scratch:

@@ -1,6 +1,5 @@
 """Distillation: a teacher labels pictures once, and the student trains on them as on any others."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from mmdn_rt.backends.onnx_runtime import open_session
 from mmdn_rt.datasets.formats import read_faces
 from mmdn_rt.datasets.records import LabelledFace
 from mmdn_rt.errors import InputError
-from mmdn_rt.files import replacing
+from mmdn_rt.files import digest, replacing
 from mmdn_rt.geometry import Array
 from mmdn_rt.images import list_images, read_image
 from mmdn_rt.model_card import LandmarkCard, find_model, read_card
@@ -36,8 +35,8 @@ def label_with_teacher(folder: Path, source: FaceSource, schema: Schema, workspa
     if teacher_card(source.teacher).schema.name != schema.name:
         raise InputError(f"The teacher {source.teacher} does not have the recipe's schema, {schema.name}.")
     images = [path.resolve() for path in list_images(folder)]
-    identity = find_model(source.teacher, ".onnx").read_bytes() + repr((source.teacher_detector, images)).encode()
-    path = workspace / f"model_labelled_{hashlib.sha256(identity).hexdigest()[:16]}.npz"
+    identity = digest(find_model(source.teacher, ".onnx").read_bytes(), source.teacher_detector, images)
+    path = workspace / f"model_labelled_{identity}.npz"
     if not path.exists():
         with Landmarker(model=source.teacher, detector=source.teacher_detector, min_face=SMALLEST_FACE) as teacher:
             rows = [

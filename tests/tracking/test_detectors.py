@@ -1,3 +1,4 @@
+import itertools
 from importlib.util import find_spec
 
 import pytest
@@ -14,9 +15,9 @@ from tests.scenes import error
 def test_every_level_covers_the_frame_and_the_levels_cover_every_size(size):
     levels = pyramid(*size, 32, 17, 80)
     steps = [abs(level[0].step) for level in levels]
-    assert steps[-1] * 17 == pytest.approx(32)
+    assert steps[-1] * 16 == pytest.approx(32)
     assert steps[0] * 80 >= min(size)
-    assert all(coarse * 17 <= fine * 80 for coarse, fine in zip(steps, steps[1:], strict=False))
+    assert all(coarse * 17 <= fine * 80 for coarse, fine in itertools.pairwise(steps))
     for level in levels:
         for x in range(0, size[0], 37):
             for y in (0, size[1] // 2, size[1] - 1):

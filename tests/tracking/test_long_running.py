@@ -164,14 +164,13 @@ def test_state_does_not_grow_as_faces_come_and_go(tracker, astronaut):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads_is_honoured_and_they_sleep_between_frames(threads):
     code = f"""
-import os, time, cv2
+import time, cv2
+from pathlib import Path
 from mmdn_rt import Tracker
 from mmdn_rt.portrait import portrait
-cv2.setNumThreads(0)
 image = cv2.resize(portrait(), None, fx=6, fy=6)
-cv2.setNumThreads(-1)
 def busy():
-    return {{task: int(open(f"/proc/self/task/{{task}}/schedstat").read().split()[0]) for task in os.listdir("/proc/self/task")}}
+    return {{task: int((task / "schedstat").read_text().split()[0]) for task in Path("/proc/self/task").iterdir()}}
 tracker = Tracker(backend="onnxruntime", threads={threads})
 tracker.update(image)
 time.sleep(0.5)
@@ -186,4 +185,4 @@ print(sum(spent - before.get(task, 0) > 1e6 for task, spent in busy().items()), 
 """
     result = python("-c", code)
     working, sleeps = result.stdout.split()
-    assert (int(working) <= 2 * threads - 1, sleeps) == (True, "True"), result.stderr
+    assert (int(working) <= threads, sleeps) == (True, "True"), result.stderr

@@ -103,7 +103,11 @@ def test_a_folder_of_images_and_videos_goes_on_past_a_bad_file(clip, tmp_path):
     (tmp_path / "in/0 bad.mov").write_bytes(b"nothing")
     result = command("track", tmp_path / "in", "--out", tmp_path / "out", "--render", tmp_path / "out")
     assert (result.returncode, "0 bad.mov" in result.stderr, "Traceback" in result.stderr) == (1, True, False)
-    written = sorted(path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.*"))
+    written = sorted(
+        path.relative_to(tmp_path / "out").as_posix()
+        for path in (tmp_path / "out").rglob("?*.*")
+        if path.name[0] != "."
+    )
     assert written == ["a.JPG.csv", "a.JPG.png", "a.mp4.csv", "a.mp4.mp4", "deep/b.csv", "deep/b.png"]
     assert len(rows_of(tmp_path / "out/deep/b.csv")) == 1
     assert read_image(tmp_path / "out/deep/b.png").shape == (512, 512, 3)

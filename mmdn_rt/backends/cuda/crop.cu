@@ -1,4 +1,4 @@
-// Cuts windows from frames, as Window.cut in geometry.py does: the mean of a grid of bilinear
+// Cuts windows from frames, with the geometry of Window in geometry.py: the mean of a grid of bilinear
 // samples for each pixel, black outside the frame. One thread a pixel; blockIdx.y is the window.
 
 // Must match JOB in cropping.py.

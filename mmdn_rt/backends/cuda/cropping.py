@@ -52,14 +52,6 @@ class DevicePicture:
         return self.cropper.to_host(Cut(self, window, most_samples))
 
 
-def _box_under(window: Window, picture: Picture) -> Box:
-    corners = [window.origin + window.step * complex(x, y) for x in (-1, window.width) for y in (-1, window.height)]
-    across, down = [corner.real for corner in corners], [corner.imag for corner in corners]
-    left, top = min(max(math.floor(min(across)), 0), picture.width), min(max(math.floor(min(down)), 0), picture.height)
-    right, bottom = math.ceil(max(across)) + 1, math.ceil(max(down)) + 1
-    return left, top, min(max(right, left), picture.width), min(max(bottom, top), picture.height)
-
-
 def _area(box: Box) -> int:
     return (box[2] - box[0]) * (box[3] - box[1])
 
@@ -128,7 +120,7 @@ class Cropper:
         for rows in pictures:
             picture = cuts[rows[0]].picture
             assert isinstance(picture, HostPicture)
-            boxes = [_box_under(cuts[row].window, picture) for row in rows]
+            boxes = [cuts[row].window.bounds(picture.width, picture.height, margin=1) for row in rows]
             lefts, tops, rights, bottoms = zip(*boxes, strict=True)
             union = (min(lefts), min(tops), max(rights), max(bottoms))
             shared = _area(union) <= sum(map(_area, boxes))

@@ -103,6 +103,8 @@ MakeStages = Callable[[Gpu, Cropper], tuple[Card, list[Stage]]]
 class GpuBackend:
     """Every batch size is ready before the first frame, so that a new face never stalls a stream."""
 
+    precision = "fp16"
+
     def __init__(self, name: str, device: int, network: MakeStages, detector: MakeStages) -> None:
         self.name, self._gpu = name, Gpu(device)
         self._release = weakref.finalize(self, self._gpu.close)

@@ -12,10 +12,11 @@ from mmdn_rt.backends.cuda.pipeline import GpuBackend, Stage
 from mmdn_rt.backends.onnx_runtime import open_session, run_session
 from mmdn_rt.backends.profile import Profile
 from mmdn_rt.backends.tensorrt import builder
-from mmdn_rt.backends.tensorrt.cache import digest, read_engine, write_engine
+from mmdn_rt.backends.tensorrt.cache import read_engine, write_engine
 from mmdn_rt.backends.tensorrt.engine import Engine
 from mmdn_rt.backends.tensorrt.graph import load_graph, to_half
 from mmdn_rt.errors import BackendError, ExportError
+from mmdn_rt.files import digest
 from mmdn_rt.model_card import Card, DetectorCard, LandmarkCard, find_model
 
 log = logging.getLogger(__name__)

@@ -1,18 +1,10 @@
 """Built engines on disk. A file's name holds the hashes of what it was built from, and of its content."""
 
-import hashlib
 import logging
 
-from mmdn_rt.files import cache_folder, replacing
+from mmdn_rt.files import cache_folder, digest, replacing
 
 log = logging.getLogger(__name__)
-
-
-def digest(*parts: object) -> str:
-    hashed = hashlib.sha256()
-    for part in parts:
-        hashed.update(part if isinstance(part, bytes) else repr(part).encode())
-    return hashed.hexdigest()[:24]
 
 
 def read_engine(key: str) -> bytes | None:

@@ -6,7 +6,6 @@ stay FP32.
 """
 
 import copy
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from mmdn_rt.backends.cuda.kernels import search_source
 from mmdn_rt.errors import ModelError
+from mmdn_rt.files import digest
 from mmdn_rt.model_card import Card, CardT, LandmarkCard, read_card
 
 PLUGIN_NAMESPACE, SEARCH_OP = "mmdn_rt", "BoundarySearch"
@@ -34,7 +34,7 @@ def load_graph(path: Path, kind: type[CardT]) -> tuple[onnx.ModelProto, CardT]:
 
 def plugin_name(card: LandmarkCard) -> str:
     """Each model's kernel is its own, and TensorRT's registry is shared by the whole process."""
-    return f"{SEARCH_OP}_{hashlib.sha256(search_source(card).encode()).hexdigest()[:12]}"
+    return f"{SEARCH_OP}_{digest(search_source(card))}"
 
 
 def to_half(model: onnx.ModelProto, card: Card, *, emulate: bool = False) -> onnx.ModelProto:
