@@ -68,6 +68,4 @@ download = [
     f"--dest={OUT / 'wheels'}",
 ]
 subprocess.run([sys.executable, "-m", *download, *WHEELS], check=True)
-print(
-    f"{OUT} holds {sum(path.stat().st_size for path in OUT.rglob('*')) / 1e6:.0f} MB for export/run_offline.sh."
-)
+print(f"{OUT} holds {sum(path.stat().st_size for path in OUT.rglob('*')) / 1e6:.0f} MB for export/run_offline.sh.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mmdn_rt.backends.onnx_runtime import OnnxRuntimeBackend
 from mmdn_rt.backends.protocol import Backend
-from mmdn_rt.errors import BackendError, ExportError, InputError
+from mmdn_rt.errors import BackendError, InputError, ModelError
 
 BACKENDS = ("auto", "onnxruntime", "tensorrt", "torch")
 # The modules that each GPU back end imports. The extra of the same name brings them.
@@ -59,7 +59,9 @@ def open_backend(name: str, model: str | Path, detector: str | Path, threads: in
             from mmdn_rt.backends.tensorrt.backend import open_tensorrt
 
             return open_tensorrt(model, detector, device)
-        except (BackendError, ExportError) as error:
+        except ModelError:
+            raise
+        except Exception as error:  # whatever a broken installation raises, `auto` must still run
             if name == "tensorrt":
                 raise BackendError(str(error)) from error
             log.warning("TensorRT is installed but cannot be used, so the tracker runs on the CPU. %s", error)

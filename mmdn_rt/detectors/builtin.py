@@ -109,9 +109,9 @@ class BuiltinScanner:
             return tiles
         start, self._turn = self._turn, self._turn + effort.share * len(tiles)
         due = [tiles[turn % len(tiles)] for turn in range(int(start), int(self._turn))]
-        if effort.idle and not due:
+        if effort.idle:
             # Most users have one large face, and should not wait a whole interval for it.
             coarse = [tile for level in levels[:-1] or levels for tile in level]
             self._idle_turn += 1
-            due = [coarse[self._idle_turn % len(coarse)]]
-        return due
+            due.append(coarse[self._idle_turn % len(coarse)])
+        return list(dict.fromkeys(due))

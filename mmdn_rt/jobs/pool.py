@@ -21,8 +21,8 @@ ATTEMPTS = 2
 class Slot(Protocol):
     """A worker somewhere else, which loads the model once."""
 
-    def run(self, job: Job) -> Outcome | None:
-        """None if the worker died. The next call starts another."""
+    def run(self, job: Job) -> Outcome | MmdnError | None:
+        """An error if the model cannot be loaded. None if the worker died: the next call starts another."""
         ...
 
     def stop(self) -> None:
@@ -57,7 +57,7 @@ class ProcessSlot:
         self._settings = settings
         self._child: tuple[Any, Connection] | None = None
 
-    def run(self, job: Job) -> Outcome | None:
+    def run(self, job: Job) -> Outcome | MmdnError | None:
         if self._child is None:
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
@@ -67,13 +67,10 @@ class ProcessSlot:
             self._child = (process, ours)
         try:
             self._child[1].send(job)
-            answer = self._child[1].recv()
+            return self._child[1].recv()
         except (EOFError, OSError):
             self.close()
             return None
-        if isinstance(answer, MmdnError):
-            raise answer
-        return answer
 
     def stop(self) -> None:
         if (child := self._child) is not None:
@@ -92,7 +89,9 @@ class ProcessSlot:
 def _attempt(slot: Slot, job: Job, stopping: threading.Event) -> Outcome:
     earlier = partial_files(job)
     for _ in range(ATTEMPTS):
-        if (outcome := slot.run(job)) is not None:
+        if isinstance(outcome := slot.run(job), MmdnError):
+            raise outcome
+        if outcome is not None:
             return outcome
         if stopping.is_set():
             return Outcome(job, error="Interrupted.", interrupted=True)

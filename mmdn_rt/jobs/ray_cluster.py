@@ -40,17 +40,14 @@ class RaySlot:
         self._settings, self._gpus = settings, gpus
         self._actor: Any = None
 
-    def run(self, job: Job) -> Outcome | None:
+    def run(self, job: Job) -> Outcome | MmdnError | None:
         if self._actor is None:
             self._actor = ray.remote(num_cpus=1, num_gpus=self._gpus)(_RemoteWorker).remote(self._settings, Path.cwd())
         try:
-            answer = ray.get(self._actor.run.remote(job))
+            return ray.get(self._actor.run.remote(job))
         except ray.exceptions.RayActorError:
             self.close()
             return None
-        if isinstance(answer, MmdnError):
-            raise answer
-        return answer
 
     def stop(self) -> None:
         if (actor := self._actor) is not None:

@@ -37,8 +37,8 @@ class LandmarkLoss(nn.Module):
     def forward(self, batch: dict[str, Tensor], progress: Tensor) -> dict[str, Tensor]:
         """Each weighted term. `progress` runs from 0 to 1 over the training."""
         output = self.network.heatmaps(batch["crops"])
-        # Terms that lean on the network's own points wait until those points mean something.
-        ramp = (progress * 5 - 0.25).clamp(0, 1)
+        # Before the points mean something, the eta term would swamp the heatmap loss.
+        ramp = (5 * (progress - self.settings.ramp_from)).clamp(0, 1)
         with torch.autocast(output.maps.device.type, enabled=False):
             return self.terms(output, batch, ramp)
 

@@ -58,6 +58,7 @@ def _move_towards(average: nn.Module, network: nn.Module, share: float) -> None:
 def train(recipe: Recipe, data: Path, out: Path, workers: int | None = None) -> Path:
     """Train, or resume the run in `out`. Returns the model file, which each checkpoint rewrites."""
     _keep_freed_memory()
+    torch.set_flush_denormal(True)  # a sharp attention map is full of them, and a CPU crawls on each
     fabric, schedule, model_path = _launch(), recipe.schedule, out / f"{recipe.name}.safetensors"
     checkpoint_path = out / "checkpoint.safetensors"
     if model_path.exists() and not checkpoint_path.exists():

@@ -113,6 +113,8 @@ class Loss(Settings):
     boundary_sigma: PositiveFloat
     boundary: NonNegativeFloat = 1.0
     eta: NonNegativeFloat
+    # The terms that lean on the network's own points fade in from this share of the run, over a fifth of it.
+    ramp_from: Share = 0.05
     distance: NonNegativeFloat = 0.0
     consistency: NonNegativeFloat = 0.0
     quality: NonNegativeFloat = 0.2

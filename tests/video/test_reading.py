@@ -1,4 +1,5 @@
 import struct
+import sys
 import time
 import zlib
 from fractions import Fraction
@@ -11,7 +12,7 @@ from PIL import Image
 
 from mmdn_rt import InputError, read_image, read_video, track_video
 from mmdn_rt.portrait import portrait
-from tests.scenes import backdrop, frame_of, write_clip
+from tests.scenes import backdrop, command, frame_of, write_clip
 
 PICTURE = np.ascontiguousarray(portrait()[40:232, 100:356])
 
@@ -119,6 +120,14 @@ def test_huge_headers_are_refused(tmp_path):
         (tmp_path / "huge.png").write_bytes(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
         with pytest.raises(InputError, match="limit"):
             read_image(tmp_path / "huge.png")
+    if sys.platform == "linux":
+        import resource
+
+        for name in ("huge.y4m", "huge.png"):
+            result = command(
+                "track", tmp_path / name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2)
+            )
+            assert (result.returncode, "limit" in result.stderr) == (1, True)
 
 
 class Camera:

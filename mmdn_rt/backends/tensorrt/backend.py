@@ -15,7 +15,7 @@ from mmdn_rt.backends.tensorrt import builder
 from mmdn_rt.backends.tensorrt.cache import read_engine, write_engine
 from mmdn_rt.backends.tensorrt.engine import Engine
 from mmdn_rt.backends.tensorrt.graph import load_graph, to_half
-from mmdn_rt.errors import BackendError, ExportError
+from mmdn_rt.errors import BackendError
 from mmdn_rt.files import digest
 from mmdn_rt.model_card import Card, DetectorCard, LandmarkCard, find_model
 
@@ -50,7 +50,7 @@ class Engines:
         if self.uses_plugin:
             try:
                 return self._build(batch)
-            except (BackendError, ExportError) as error:
+            except Exception as error:  # TensorRT's plugin code raises several kinds
                 log.warning("The search plugin failed, so the search is built from standard layers. %s", error)
                 self.uses_plugin = False
         return self._build(batch)
