@@ -19,7 +19,7 @@ Array = NDArray[Any]
 WIDEST_SAMPLE_STEP = 1.5
 MOST_SAMPLES_PER_AXIS = 8
 # OpenCV warps this many pixels on the calling thread. For more it wakes a pool that `threads` does not bound.
-BAND_PIXELS = 1 << 16
+BAND_PIXELS = 1 << 14
 
 
 def as_complex(points: Array) -> Array:

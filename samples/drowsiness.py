@@ -1,6 +1,6 @@
 """Report blinks, long closures and yawns: python samples/drowsiness.py [CAMERA NUMBER or VIDEO]
 
-An illustration, not a safety device.
+An illustration, not a safety device: a long look downward reads as shut eyes too.
 """
 
 import statistics

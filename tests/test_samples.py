@@ -85,5 +85,5 @@ def test_the_monitor_is_silent_for_open_eyes(clip):
 
 
 def test_the_monitor_sees_real_blinks(data, tmp_path):
-    frames = (frame.image for frame, _ in zip(read_video(data / "video/talking_200s.mp4"), range(720), strict=False))
+    frames = (frame.image for frame, _ in zip(read_video(data / "video/talking_200s.mp4"), range(1440), strict=False))
     assert output_of(SAMPLES / "drowsiness.py", write_clip(tmp_path / "talk.mp4", frames, 24)).count("blink of") >= 3

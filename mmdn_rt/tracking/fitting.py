@@ -4,6 +4,8 @@ import cmath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from mmdn_rt.geometry import Array, Square, as_complex, as_points
 from mmdn_rt.pictures import Cut, Picture
 from mmdn_rt.tracking.face import Face
@@ -22,13 +24,26 @@ SAME_FACE_OVERLAP = 0.5
 SMALLEST_FACE = 6.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Fit:
     shape: Array  # (L,) complex image pixels
     confidence: Array
     score: float
     square: Square
     clarity: float  # the mean confidence
+
+    @property
+    def is_convincing(self) -> bool:
+        """Whether it passes as a face with no track to vouch for it."""
+        return self.score >= ACCEPT_SCORE and self.clarity >= ACCEPT_CLARITY
+
+    def is_same_face(self, other: "Fit") -> bool:
+        """A few stray points can stretch a square, so most points meeting counts too."""
+        size, gap = max(self.square.size, other.square.size), abs(self.square.centre - other.square.centre)
+        if gap > size:
+            return False
+        meeting = np.count_nonzero(np.abs(self.shape - other.shape) < 0.2 * size) > len(self.shape) / 2
+        return meeting or gap < 0.25 * size or self.square.overlap(other.square) > SAME_FACE_OVERLAP
 
     def face(self, face_id: int, layout: Layout, picture: Picture, smoothed: Array | None = None) -> Face:
         landmarks = as_points(self.shape if smoothed is None else smoothed)
@@ -78,19 +93,21 @@ def is_taken(square: Square, others: Iterable[Square], overlap: float = SAME_FAC
 
 
 def confirm(
-    layout: Layout, picture: Picture, proposals: Sequence[Square], known: Sequence[Square], room: int, tolerance: float
+    layout: Layout, picture: Picture, proposals: Sequence[Square], known: Sequence[Fit], room: int, tolerance: float
 ) -> Steps[list[Fit]]:
     """Up to `room` new faces among the detector's proposals, which come best first."""
-    taken, faces = list(known), list[Fit]()
-    waiting = list(proposals)
-    while len(faces) < room and (waiting := [square for square in waiting if not is_taken(square, taken, 0.3)]):
+    faces, waiting = list[Fit](), list(proposals)
+    while len(faces) < room:
+        waiting = [
+            square for square in waiting if not is_taken(square, (face.square for face in (*known, *faces)), 0.3)
+        ]
+        if not waiting:
+            break
         batch, waiting = waiting[: room - len(faces)], waiting[room - len(faces) :]
-        for found in (yield from fit(layout, picture, batch, 3, tolerance)):
-            if (
-                found.score >= ACCEPT_SCORE
-                and found.clarity >= ACCEPT_CLARITY
-                and not is_taken(found.square, taken, 0.4)
-            ):
-                taken.append(found.square)
-                faces.append(found)
+        fits = [found for found in (yield from fit(layout, picture, batch, 3, tolerance)) if found.is_convincing]
+        clearest: list[Fit] = []
+        for found in sorted(fits, key=lambda found: -found.clarity):
+            if not any(found.is_same_face(other) for other in (*known, *faces, *clearest)):
+                clearest.append(found)
+        faces += [found for found in fits if found in clearest]
     return faces

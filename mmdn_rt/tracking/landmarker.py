@@ -19,7 +19,7 @@ from mmdn_rt.geometry import Square, as_complex
 from mmdn_rt.pictures import Color, Picture
 from mmdn_rt.schemas import Schema
 from mmdn_rt.tracking.face import Face
-from mmdn_rt.tracking.fitting import KEEP_SCORE, SMALLEST_FACE, confirm, fit
+from mmdn_rt.tracking.fitting import SMALLEST_FACE, confirm, fit
 from mmdn_rt.tracking.layout import Layout
 from mmdn_rt.tracking.steps import run
 
@@ -99,7 +99,7 @@ class Landmarker:
         """The face near a guess: (N, 2) rough landmarks, or a box x0, y0, x1, y1. None if no face is there."""
         picture = self.picture(image)
         (found,) = run(self.networks, fit(self.layout, picture, [self._square(landmarks_or_box)], 4, STILL_TOLERANCE))
-        return found.face(0, self.layout, picture) if found.score >= KEEP_SCORE else None
+        return found.face(0, self.layout, picture) if found.is_convincing else None
 
     def close(self) -> None:
         backend, self._backend = self._backend, None

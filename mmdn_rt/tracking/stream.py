@@ -9,7 +9,7 @@ from mmdn_rt.geometry import Array
 from mmdn_rt.pictures import Picture
 from mmdn_rt.tracking.appearance import CutDetector, face_signature
 from mmdn_rt.tracking.face import Face
-from mmdn_rt.tracking.fitting import KEEP_SCORE, LARGEST_MISFIT, Fit, confirm, fit, is_taken
+from mmdn_rt.tracking.fitting import KEEP_SCORE, LARGEST_MISFIT, Fit, confirm, fit
 from mmdn_rt.tracking.landmarker import Landmarker, check_number
 from mmdn_rt.tracking.steps import Steps
 from mmdn_rt.tracking.track import Track
@@ -82,7 +82,7 @@ class Stream:
         for track in self._tracks:
             track.unseen += elapsed
             track.crossed_cut |= self.cut
-        self._tracks = [track for track in self._tracks if track.visible or track.unseen <= self._settings.lost_timeout]
+        self._tracks = [track for track in self._tracks if not track.has_expired(self._settings.lost_timeout)]
         just_lost = yield from self._follow(picture)
         yield from self._search(picture, image, elapsed, just_lost)
         return [
@@ -102,7 +102,7 @@ class Stream:
         seen.sort(key=lambda entry: -entry[0].remembers(entry[2]))
         kept: list[Track] = []
         for track, found, signature in seen:
-            if is_taken(found.square, (other.fit.square for other in kept)):
+            if any(found.is_same_face(other.fit) for other in kept):
                 continue
             if track.is_replaced_by(found, signature):
                 track.crossed_cut = True
@@ -111,12 +111,12 @@ class Stream:
                 kept.append(track)
         lost = [track for track in tracks if track not in kept]
         for track in lost:
-            track.visible = False
+            track.hide(kept)
         return lost
 
     def _search(self, picture: Picture, image: object, elapsed: float, just_lost: list[Track]) -> Steps[None]:
         """Spend this frame's share of the detector's work, and take on the faces that it finds."""
-        known = [track.fit.square for track in self._tracks if track.visible]
+        known = [track.fit for track in self._tracks if track.visible]
         room = self._landmarker.max_faces - len(known)
         if room <= 0:
             return

@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,12 +17,17 @@ MEMORY_TIME = 0.3
 COASTING_TIME = 0.8
 # Past this many seconds, the last frame's motion says nothing about the next.
 LONGEST_STEP = 0.2
+# Two heads touch when their centres are within this share of the sum of their faces' sizes.
+HEAD_REACH = 0.8
+PATIENCE_BEHIND = 2.0
 # In face sizes: a larger jump is a one-off, not a speed to keep up.
 LARGEST_STEP = 0.6
 
-# Between two frames, a face that looks less alike than this, and whose shape changes by this share
-# of its size, is another person's.
+# Between two frames, a face whose shape changes by more than SAME_SHAPE of its size, and that looks
+# less alike than SAME_VIEW, is another person's. The more its shape changes, the more alike it must look.
 SAME_VIEW, SAME_SHAPE = 0.8, 0.02
+# Its look must also change this many times more than it did between the two frames before.
+ABRUPTNESS = 4.0
 # The likeness that a face needs to get its id back: when unclear, when clear, and after a cut.
 UNCLEAR_RETURN, CLEAR_RETURN, CUT_RETURN = 0.2, 0.55, 0.9
 # The mean confidences between which a face goes from unclear (small, turned, covered) to clear.
@@ -31,12 +37,15 @@ UNCLEAR, CLEAR = 0.45, 0.7
 class Track:
     def __init__(self, face_id: int, layout: Layout, smoothing: float | None, found: Fit, signature: Array) -> None:
         self.id, self._layout, self._smoothing = face_id, layout, smoothing
-        self._memory, self._drift = signature, 0j
+        self._memory, self._drift, self._unrest = signature, 0j, 0.0
+        self._usual_size = found.square.size
         self._begin(found)
         self._note(found, signature)
 
     def expected(self) -> Square:
         """Where the face should be now."""
+        if self.behind is not None and self.behind.visible:
+            return Square(self.behind.square.centre, self._usual_size, self.square.roll)
         if not self.visible:
             coasted = -COASTING_TIME * math.expm1(-self.unseen / COASTING_TIME)
             return Square(self.square.centre + self._drift * coasted, self.square.size, self.square.roll)
@@ -44,6 +53,20 @@ class Track:
         return Square(
             self.square.centre + self._velocity * ahead, self.square.size, self.square.roll + self._spin * ahead
         )
+
+    def hide(self, others: Iterable["Track"]) -> None:
+        """Note that the face is lost, and whose head it went behind, if any of the others touches it."""
+        near = [other for other in others if other.touches(self.square)]
+        self.visible = False
+        self.behind = min(near, key=lambda other: abs(other.square.centre - self.square.centre), default=None)
+
+    def touches(self, square: Square) -> bool:
+        return self.visible and abs(self.square.centre - square.centre) < HEAD_REACH * (self.square.size + square.size)
+
+    def has_expired(self, timeout: float) -> bool:
+        """Someone behind another head cannot have left unseen, so they are waited for longer."""
+        shielded = self.behind is not None and self.behind.visible
+        return not self.visible and self.unseen > timeout * (PATIENCE_BEHIND if shielded else 1)
 
     def likeness(self, signature: Array) -> float:
         return max(float(self._memory @ signature), float(self._signature @ signature))
@@ -55,29 +78,44 @@ class Track:
     def is_replaced_by(self, found: Fit, signature: Array) -> bool:
         """Whether the face now in this track's place is someone else's, as after a cut."""
         likeness = self.likeness(signature)
+        if likeness >= CUT_RETURN:
+            return False
+        change = self._change_of_shape(found)
         if self.crossed_cut:
-            return likeness < CUT_RETURN and (likeness < CLEAR_RETURN or self._reshaped(found))
-        sudden = self.unseen < LONGEST_STEP and min(self.fit.clarity, found.clarity) > CLEAR
-        return likeness < (SAME_VIEW if sudden else CLEAR_RETURN if self.unseen > 1 else -1) and self._reshaped(found)
+            return likeness < CLEAR_RETURN or change > SAME_SHAPE
+        if self.unseen < LONGEST_STEP and min(self.fit.clarity, found.clarity) > (UNCLEAR + CLEAR) / 2:
+            abrupt = 1 - likeness > ABRUPTNESS * self._unrest  # a fast turn was already under way a frame ago
+            return abrupt and change > SAME_SHAPE and likeness < SAME_VIEW + 5 * (change - SAME_SHAPE)
+        return self.unseen > 1 and change > SAME_SHAPE and likeness < CLEAR_RETURN
 
     def claim(self, found: Fit, signature: Array) -> float:
         """How well a newly found face fits this hidden track. Below zero it is someone else."""
         expected = self.expected()
         gap = min(abs(found.square.centre - place.centre) for place in (expected, self.square)) / expected.size
-        if not 0.6 < found.square.size / expected.size < 1 / 0.6:
+        if not any(0.6 < found.square.size / size < 1 / 0.6 for size in (expected.size, self._usual_size)):
             return -1.0
-        clear = float(np.interp(min(self.fit.clarity, found.clarity), (UNCLEAR, CLEAR), (UNCLEAR_RETURN, CLEAR_RETURN)))
+        if self.behind is not None and self.behind.touches(found.square) and not self.crossed_cut:
+            # It comes out on any side, and half covered, so little likeness is asked; but more as time goes by.
+            return self.remembers(signature) - UNCLEAR_RETURN * (self.unseen - 0.5)
+        # After more than a moment, the last look is no guide: it may be mostly of what covered the face.
+        recent = self.unseen < LONGEST_STEP
+        likeness = self.likeness(signature) if recent else self.remembers(signature)
+        clarity = min(self.fit.clarity, found.clarity) if recent else found.clarity
         # The further from where it was lost, the surer its look must be.
-        needed = min(clear + 0.25 * gap, CUT_RETURN)
-        return self.likeness(signature) - (CUT_RETURN if self.crossed_cut else needed) - 0.001 * gap
+        needed = min(
+            float(np.interp(clarity, (UNCLEAR, CLEAR), (UNCLEAR_RETURN, CLEAR_RETURN))) + 0.25 * gap, CUT_RETURN
+        )
+        return likeness - (CUT_RETURN if self.crossed_cut else needed) - 0.001 * gap
 
     def observe(self, found: Fit, signature: Array) -> None:
         if self.visible and not self.crossed_cut:
             self._advance(found)
         else:
             self._begin(found)
+        self._unrest = 1 - float(self._signature @ signature)
         # A covered face must not be remembered as what covers it.
         share = found.clarity**4 * -math.expm1(-self.unseen / MEMORY_TIME)
+        self._usual_size += (found.square.size - self._usual_size) * share
         memory = self._memory + (signature - self._memory) * share
         self._memory = memory / math.sqrt(float(memory @ memory) + 1e-12)
         self._note(found, signature)
@@ -105,9 +143,10 @@ class Track:
         self.fit, self._signature, self.visible = found, signature, True
         # Seconds since it was last seen, and whether a cut fell within them.
         self.unseen, self.crossed_cut = 0.0, False
+        self.behind: Track | None = None
 
-    def _reshaped(self, found: Fit) -> bool:
+    def _change_of_shape(self, found: Fit) -> float:
         weights = np.minimum(self.fit.confidence, found.confidence) + 0.01
         scale, shift = fit_similarity(self.fit.shape, found.shape, weights)
         change = weights @ np.abs(self.fit.shape * scale + shift - found.shape) / weights.sum()
-        return bool(change > SAME_SHAPE * found.square.size)
+        return float(change) / found.square.size

@@ -185,4 +185,4 @@ print(sum(spent - before.get(task, 0) > 1e6 for task, spent in busy().items()), 
 """
     result = python("-c", code)
     working, sleeps = result.stdout.split()
-    assert (int(working) <= threads, sleeps) == (True, "True"), result.stderr
+    assert (int(working) <= threads, sleeps) == (True, "True"), result.stdout + result.stderr
