@@ -95,8 +95,8 @@ class Track:
         if not any(0.6 < found.square.size / size < 1 / 0.6 for size in (expected.size, self._usual_size)):
             return -1.0
         if self.behind is not None and self.behind.touches(found.square) and not self.crossed_cut:
-            # It comes out on any side, and half covered, so little likeness is asked; but more as time goes by.
-            return self.remembers(signature) - UNCLEAR_RETURN * (self.unseen - 0.5)
+            # It comes out on any side, and half covered: its look can only choose between rival claims.
+            return 1 + self.remembers(signature)
         # After more than a moment, the last look is no guide: it may be mostly of what covered the face.
         recent = self.unseen < LONGEST_STEP
         likeness = self.likeness(signature) if recent else self.remembers(signature)
