@@ -11,7 +11,7 @@ import psutil
 
 RECIPE = Path(__file__).parent.parent / "train/fine_tune"
 FOLDERS = ("300w/afw", "300w/helen/trainset", "300w/lfpw/trainset", "300w_helen_small")
-STEPS = 600
+STEPS = 400
 
 files = [path.resolve() for folder in FOLDERS for path in (Path(sys.argv[1]) / folder).iterdir()]
 print("| Faces | Steps a second | Time spent waiting for data | Peak memory (MB) |\n|---|---|---|---|")

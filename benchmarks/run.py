@@ -11,6 +11,7 @@ from mmdn_rt.evaluate.report import describe_hardware
 DOCS = HERE.parent / "docs"
 
 rows = speed.measure([])
+print(speed.table(rows), end="\n\n", flush=True)
 speed.plot(rows, DOCS / "speed.png")
 sections = {
     "speed": f"Measured on: {describe_hardware()}.\n\n{speed.table(rows)}",
@@ -20,5 +21,5 @@ sections = {
 page = (DOCS / "benchmarks.md").read_text()
 for name, text in sections.items():
     page = re.sub(rf"(<!-- {name} -->).*?(<!-- /{name} -->)", rf"\1\n{text}\n\2", page, flags=re.DOTALL)
-    print(text, end="\n\n")
 (DOCS / "benchmarks.md").write_text(page)
+print(f"Rewrote {DOCS / 'benchmarks.md'}.")

@@ -31,9 +31,10 @@ def usage(process: psutil.Process) -> str:
 
 
 still = portrait()
-with Tracker() as tracker:
+small = [frame(index, still)[::3, ::3].copy() for index in range(CYCLE)]
+with Tracker(threads=1) as tracker:
     for index in range(FRAMES):
-        tracker.update(frame(index, still)[::2, ::2])
+        tracker.update(small[index % CYCLE])
         if (index + 1) % (FRAMES // 4) == 0:
             print(f"Tracker, after {index + 1} frames: {usage(psutil.Process())}", flush=True)
 

@@ -13,6 +13,7 @@ from mmdn_rt.images import image_size
 
 # IMM has no split of its own. A file's name starts with its subject's number.
 LAST_TRAINING_SUBJECT = 30
+POINTS, EYES = 58, (np.arange(13, 21), np.arange(21, 29))
 
 
 def read_asf(path: Path, points: int) -> Array:
@@ -25,6 +26,17 @@ def read_asf(path: Path, points: int) -> Array:
     return np.array(rows)[:, 2:4]
 
 
+def _with_eyes_in_order(shape: Array) -> Array:
+    """Each eye starts at its outer corner, but nine of IMM's files trace one from the inner corner."""
+    if len(shape) != POINTS:
+        return shape
+    between = shape[np.concatenate(EYES)].mean()
+    for eye in EYES:
+        if abs(shape[eye[0]] - between) < abs(shape[eye[4]] - between):
+            shape[eye] = shape[eye[[4, 3, 2, 1, 0, 7, 6, 5]]]
+    return shape
+
+
 def read_imm(folder: Path, points: int, split: Split) -> list[LabelledFace]:
     faces = []
     for path, image in beside_their_images(folder, ".asf"):
@@ -32,5 +44,6 @@ def read_imm(folder: Path, points: int, split: Split) -> list[LabelledFace]:
         if split != "all" and not subject.isdecimal():
             raise InputError(f'{path} is not named as in IMM, so it is in neither split. Use the split "all".')
         if split == "all" or (int(subject) <= LAST_TRAINING_SUBJECT) == (split == "train"):
-            faces.append(LabelledFace(image, as_complex(read_asf(path, points) * image_size(image) - 0.5)))
+            shape = as_complex(read_asf(path, points) * image_size(image) - 0.5)
+            faces.append(LabelledFace(image, _with_eyes_in_order(shape)))
     return faces

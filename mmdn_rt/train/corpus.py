@@ -20,7 +20,7 @@ from mmdn_rt.train.patches import as_patches
 from mmdn_rt.train.recipe import Data, FaceSource
 from mmdn_rt.train.teacher import label_with_teacher
 
-CACHE_BYTES = 1 << 30
+CACHE_BYTES = 512 << 20
 # In the mean shape's root-mean-square radius. Faces are near enough symmetric that a right map gives a tenth of this.
 LARGEST_MIRROR_GAP = 0.35
 T = TypeVar("T")

@@ -58,7 +58,7 @@ class FaceBatches:
         covered = np.zeros(len(points), bool) if face.occluded is None else face.occluded
         if rng.random() < settings.stretch:
             crop, points = self._stretch(crop, points, rng)
-        if rng.random() < 0.5:
+        if rng.random() < settings.mirror:
             crop, covered = cv2.flip(crop, 1), covered[self.mirror_order]
             points = points[self.mirror_order] * (-1, 1) + (self.side - 1, 0)
         known = np.isfinite(points.sum(1))

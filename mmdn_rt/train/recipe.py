@@ -90,6 +90,7 @@ class Augmentation(Settings):
     furthest: PositiveFloat = 5.0
     # These crops stray two and a half times as far, as they do after a detection or a fast move.
     rough_placement: Share = 0.25
+    mirror: Share = 0.5
     stretch: Share = 0.5
     occlusion: Share = 0.35
     colour: Share = 0.8

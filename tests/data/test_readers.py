@@ -73,7 +73,10 @@ SAVED_AS = {
 
 
 def random_points(count, seed=0):
-    return np.random.default_rng(seed).uniform(0, 99, (count, 2)).round(2)
+    points = np.random.default_rng(seed).uniform(0, 99, (count, 2)).round(2)
+    if count == 58:  # IMM's reader expects an eye's corners in order
+        points[[13, 17, 25, 21]] = [(99, 0), (50.5, 50.5), (49.5, 50.5), (0, 0)]
+    return points
 
 
 @pytest.mark.parametrize("saved", SAVED_AS)
@@ -86,6 +89,12 @@ def test_a_label_file_reads_the_same_however_it_is_saved(tmp_path, write, saved)
     assert face.shape == pytest.approx(points @ [1, 1j])
     assert load_image(face).shape == IMAGE.shape
     assert face.subsets == (("pose", "occlusion") if write is wflw else ())
+
+
+def test_an_imm_eye_traced_from_its_inner_corner_is_put_in_order(tmp_path):
+    points = random_points(58)
+    imm(tmp_path, points[[*range(21), 25, 24, 23, 22, 21, 28, 27, 26, *range(29, 58)]])
+    assert read_faces(tmp_path, 58, "all")[0].shape == pytest.approx(points @ [1, 1j])
 
 
 def test_a_pts_file_needs_no_header(tmp_path):
