@@ -42,7 +42,7 @@ class Fit:
         size, gap = max(self.square.size, other.square.size), abs(self.square.centre - other.square.centre)
         if gap > size:
             return False
-        meeting = np.count_nonzero(np.abs(self.shape - other.shape) < 0.2 * size) > len(self.shape) / 2
+        meeting = int(np.count_nonzero(np.abs(self.shape - other.shape) < 0.2 * size)) > len(self.shape) / 2
         return meeting or gap < 0.25 * size or self.square.overlap(other.square) > SAME_FACE_OVERLAP
 
     def face(self, face_id: int, layout: Layout, picture: Picture, smoothed: Array | None = None) -> Face:

@@ -39,6 +39,7 @@ class Track:
         self.id, self._layout, self._smoothing = face_id, layout, smoothing
         self._memory, self._drift, self._unrest = signature, 0j, 0.0
         self._usual_size = found.square.size
+        self.behind: Track | None = None
         self._begin(found)
         self._note(found, signature)
 
@@ -143,7 +144,7 @@ class Track:
         self.fit, self._signature, self.visible = found, signature, True
         # Seconds since it was last seen, and whether a cut fell within them.
         self.unseen, self.crossed_cut = 0.0, False
-        self.behind: Track | None = None
+        self.behind = None
 
     def _change_of_shape(self, found: Fit) -> float:
         weights = np.minimum(self.fit.confidence, found.confidence) + 0.01
