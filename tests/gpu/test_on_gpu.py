@@ -116,9 +116,11 @@ def test_the_crop_kernel_equals_opencv(gpu, channels, color):
         for view in (lambda array: array, lambda array: array[400:20:-1, 31::2]):
             on_host, on_device = (cropper.picture(source, color) for source in (view(image), DeviceImage(image, view)))
             for window in (square.window(40) for square in [*squares, Square(-900j, 50)]):
-                expected = on_host.cut(window).astype(int)
-                for found in (cropper.to_host(Cut(on_host, window)), on_device.cut(window)):
-                    assert np.abs(found - expected).mean() < 0.6
+                # With all the samples allowed, the CPU halves a large window first: a slightly different filter.
+                for most, tolerance in ((4, 0.6), (8, 3)):
+                    expected = on_host.cut(window, most).astype(int)
+                    for found in (cropper.to_host(Cut(on_host, window, most)), on_device.cut(window, most)):
+                        assert np.abs(found - expected).mean() < tolerance
 
 
 def test_tracking_matches_the_cpu(backend, tracker, astronaut):

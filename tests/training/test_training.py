@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from mmdn_rt import InputError, Landmarker, Tracker, read_image
-from mmdn_rt.geometry import as_complex
+from mmdn_rt.geometry import as_complex, fit_similarity
 from mmdn_rt.network.storage import load_network, read_tensors
 from mmdn_rt.portrait import portrait
 from mmdn_rt.train import loop, mining
@@ -162,8 +162,10 @@ def test_a_teacher_labels_pictures_and_passes_on_its_terms(recipes, faces, tmp_p
     corpus = load_corpus(recipe, faces, tmp_path)
     assert len(corpus.faces) == 8
     truth = as_complex(np.loadtxt(faces / "labelled/3.pts", skiprows=3, max_rows=68) - 1)
-    offsets = corpus.faces[3].face.shape - truth  # its patch has an origin of its own
-    assert np.abs(offsets - offsets.mean()).mean() < 2
+    labels = corpus.faces[3].face.shape
+    scale, shift = fit_similarity(labels, truth, np.ones(68))  # its patch is shrunk, and has an origin of its own
+    assert np.abs(labels * scale + shift - truth).mean() < 2
+    assert abs(np.angle(scale)) < 0.03
     assert "From fast: Non-commercial" in load_network(loop.train(recipe, faces, tmp_path / "run", 0))[1].terms
 
 
