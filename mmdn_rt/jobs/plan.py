@@ -60,8 +60,8 @@ def plan_jobs(sources: Sequence[Source], out: Path | None, render: Path | None, 
     else:
         (source,) = sources
         stem = source.stem if isinstance(source, Path) else "live"
-        out = out / f"{stem}{suffix}" if out and out.is_dir() else out
-        render = render / f"{stem}{_render_suffix(source)}" if render and render.is_dir() else render
+        out = out / f"{stem}{suffix}" if out and _is_folder(out) else out
+        render = render / f"{stem}{_render_suffix(source)}" if render and _is_folder(render) else render
         _check_suffix("--out", out, RESULT_FORMATS)
         _check_suffix("--render", render, RENDERED_IMAGES if is_image(source) else VIDEO_FORMATS)
         jobs = [Job(source, out, render)]
@@ -70,6 +70,10 @@ def plan_jobs(sources: Sequence[Source], out: Path | None, render: Path | None, 
         if _identity(path) in inputs:
             raise InputError(f"{path} is also an input, and would be overwritten. Choose another output.")
     return jobs
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() or not (path.suffix or path.exists())
 
 
 def _identity(path: Path) -> object:
@@ -83,7 +87,7 @@ def _render_suffix(source: Source) -> str:
 
 def _check_suffix(option: str, path: Path | None, allowed: Collection[str]) -> None:
     if path is not None and path.suffix.lower() not in allowed:
-        raise InputError(f"{option} {path} must end in {', '.join(allowed)}, or be an existing folder.")
+        raise InputError(f"{option} {path} must end in {', '.join(allowed)}, or be a folder.")
 
 
 def _batch_jobs(sources: Sequence[Source], out: Path | None, render: Path | None, suffix: str) -> list[Job]:

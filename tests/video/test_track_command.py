@@ -113,6 +113,11 @@ def test_a_folder_of_images_and_videos_goes_on_past_a_bad_file(clip, tmp_path):
     assert read_image(tmp_path / "out/deep/b.png").shape == (512, 512, 3)
 
 
+def test_one_input_may_go_into_a_new_folder(tmp_path):
+    assert command("track", PORTRAIT, "--out", tmp_path / "new", "--format=jsonl").returncode == 0
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["portrait.jsonl"]
+
+
 def test_an_output_that_is_an_input_is_refused(clip, tmp_path):
     (tmp_path / "link.mp4").symlink_to(clip)
     before = clip.read_bytes()
