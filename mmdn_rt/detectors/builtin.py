@@ -61,16 +61,22 @@ def pyramid(
     )
 
 
+def square_in_cell(row: int, column: int, geometry: list[float]) -> Square:
+    """The face that a cell's last five channels describe, in its tile's pixels."""
+    x, y, size, cosine, sine = geometry
+    centre = complex(column + 0.5, row + 0.5) * DETECTOR_STRIDE + complex(x - 0.5, y - 0.5)
+    return Square(centre, size, math.atan2(sine, cosine))
+
+
 def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SCORE) -> list[tuple[float, Square]]:
     """The detector's output as scored squares in the image, best first, one a face."""
     candidates = []
-    for index, row, column in zip(*np.nonzero(cells[:, 0] > threshold), strict=True):
-        score, x, y, size, cosine, sine = cells[index, :, row, column].tolist()
-        if math.isfinite(x + y + size + cosine + sine) and size > 0:
-            tile = tiles[index]
-            centre = complex(column + 0.5, row + 0.5) * DETECTOR_STRIDE + complex(x - 0.5, y - 0.5)
+    for index, row, column in np.argwhere(cells[:, 0] > threshold).tolist():
+        score, *geometry = cells[index, :, row, column].tolist()
+        tile, seen = tiles[index], square_in_cell(row, column, geometry)
+        if math.isfinite(sum(geometry)) and seen.size > 0:
             candidates.append(
-                (score, Square(tile.origin + centre * tile.step, size * abs(tile.step), math.atan2(sine, cosine)))
+                (score, Square(tile.origin + seen.centre * tile.step, seen.size * abs(tile.step), seen.roll))
             )
     kept: list[tuple[float, Square]] = []
     for score, square in sorted(candidates, key=lambda candidate: -candidate[0]):

@@ -58,18 +58,19 @@ class OfflineTracker(TrackerBase):
     ) -> Generator[tuple[FrameResult, "PackedFrame | None"], None, None]:
         """Each frame's result, and with `keep_pixels` the frame. Memory does not grow with the video."""
         past, waiting = deque[_Entry](maxlen=MOST_WAITING_FRAMES), deque[_Entry]()
-        stream, shot = self._new_stream(), 0
+        stream = self._new_stream()
         failure: BaseException | None = None
         decoded = in_background(((packed, packed.image()) for packed in video.frames()), drop=False, ahead=2)
         try:
             with closing(decoded):
                 for packed, image in decoded:
                     faces = run(self._landmarker.networks, stream.update(image, packed.timestamp))
-                    shot += stream.cut
-                    entry = _Entry(packed.index, packed.timestamp, shot, {face.id: face for face in faces}, packed)
+                    entry = _Entry(
+                        packed.index, packed.timestamp, stream.shot, {face.id: face for face in faces}, packed
+                    )
                     for face in faces:
                         if waiting and face.id not in waiting[-1].faces:
-                            self._fill_back(face, image, shot, waiting)
+                            self._fill_back(face, image, entry.shot, waiting)
                     waiting.append(entry)
                     if not keep_pixels:
                         for old in list(waiting)[: -max(MOST_WAITING_BYTES // packed.size, 1)]:
@@ -85,11 +86,10 @@ class OfflineTracker(TrackerBase):
 
     def track_live(self, frames: Iterable[Frame]) -> Iterator[tuple[FrameResult, Array]]:
         """Each frame's result at once, for a source that cannot wait."""
-        stream, shot = self._new_stream(), 0
+        stream = self._new_stream()
         for frame in frames:
             faces = run(self._landmarker.networks, stream.update(frame.image, frame.timestamp))
-            shot += stream.cut
-            yield FrameResult(frame.index, frame.timestamp, shot, faces), frame.image
+            yield FrameResult(frame.index, frame.timestamp, stream.shot, faces), frame.image
 
     def detect(self, image: Array) -> list[Face]:
         return self._landmarker.detect(image)

@@ -70,21 +70,21 @@ class Stream:
         self._next_id = 0
         self._since_search = math.inf
         self._frames = 0
-        # Whether the latest frame began a new shot.
-        self.cut = False
+        self.shot = 0  # the number of cuts so far
 
     def update(self, image: object, timestamp: float | None) -> Steps[list[Face]]:
         picture = self._landmarker.picture(image)
         elapsed = self._clock.advance(timestamp)
-        self.cut = self._cuts.is_cut(picture)
+        cut = self._cuts.is_cut(picture)
+        self.shot += cut
         self._frames += 1
         self._since_search += elapsed
         for track in self._tracks:
             track.unseen += elapsed
-            track.crossed_cut |= self.cut
+            track.crossed_cut |= cut
         self._tracks = [track for track in self._tracks if not track.has_expired(self._settings.lost_timeout)]
         just_lost = yield from self._follow(picture)
-        yield from self._search(picture, image, elapsed, just_lost)
+        yield from self._search(picture, image, elapsed, cut, just_lost)
         return [
             track.fit.face(track.id, self._layout, picture, track.smoothed) for track in self._tracks if track.visible
         ]
@@ -114,16 +114,16 @@ class Stream:
             track.hide(kept)
         return lost
 
-    def _search(self, picture: Picture, image: object, elapsed: float, just_lost: list[Track]) -> Steps[None]:
+    def _search(
+        self, picture: Picture, image: object, elapsed: float, cut: bool, just_lost: list[Track]
+    ) -> Steps[None]:
         """Spend this frame's share of the detector's work, and take on the faces that it finds."""
         known = [track.fit for track in self._tracks if track.visible]
         room = self._landmarker.max_faces - len(known)
         if room <= 0:
             return
         share = min(elapsed / max(self._settings.detect_interval, 1e-9), 1.0)
-        if self._since_search > SHORTEST_SHOT and (
-            self.cut or self._since_search == math.inf or (just_lost and not known)
-        ):
+        if self._since_search > SHORTEST_SHOT and (cut or self._since_search == math.inf or (just_lost and not known)):
             share, self._since_search = 1.0, 0.0
         hidden = [track for track in self._tracks if not track.visible]
         # One hidden track a frame gets a look of its own, in turn, and so does any that was lost just now.

@@ -70,7 +70,7 @@ class Track:
         return not self.visible and self.unseen > timeout * (PATIENCE_BEHIND if shielded else 1)
 
     def likeness(self, signature: Array) -> float:
-        return max(float(self._memory @ signature), float(self._signature @ signature))
+        return max(self.remembers(signature), float(self._signature @ signature))
 
     def remembers(self, signature: Array) -> float:
         """The likeness to the face as it was before anything began to cover it."""

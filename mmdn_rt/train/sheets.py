@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 import torch
 
+from mmdn_rt.detectors.builtin import square_in_cell
 from mmdn_rt.geometry import Array, as_points
 from mmdn_rt.images import contact_sheet
-from mmdn_rt.model_card import DETECTOR_STRIDE, LandmarkCard
+from mmdn_rt.model_card import LandmarkCard
 from mmdn_rt.network.detector import BASE_SIZE
 from mmdn_rt.network.storage import Network
 from mmdn_rt.train.mining import NO_NEGATIVES
@@ -53,11 +54,8 @@ def _tiles(batch: dict[str, Array], trained: Network | None) -> list[Array]:
         output = _infer(trained, batch["tiles"])
         found, geometry = output[:, 0] > 0.5, output[:, 1:]
     tiles = batch["tiles"].copy()
-    for index, row, column in zip(*np.nonzero(found), strict=True):
-        x, y, size, cosine, sine = geometry[index, :, row, column]
-        centre = complex(column + 0.5, row + 0.5) * DETECTOR_STRIDE + complex(x - 0.5, y - 0.5)
-        corners = centre + np.exp(1j * np.arctan2(sine, cosine)) * size / 2 * np.array(
-            [-1 - 1j, -1 + 1j, 1 + 1j, 1 - 1j]
-        )
+    for index, row, column in np.argwhere(found).tolist():
+        face = square_in_cell(row, column, geometry[index, :, row, column].tolist())
+        corners = face.centre + np.exp(1j * face.roll) * face.size / 2 * np.array([-1 - 1j, -1 + 1j, 1 + 1j, 1 - 1j])
         cv2.polylines(tiles[index], [as_points(corners).round().astype(np.int32)], False, GREEN)
     return list(tiles)

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -54,6 +55,12 @@ def make_task(recipe: Recipe, corpus: Corpus) -> Task:
     return dataclasses.replace(task, card=_inheriting(task.card, parents))
 
 
+def _card_fields(recipe: Recipe) -> dict[str, Any]:
+    """What every kind of card takes from its recipe."""
+    network = recipe.network.model_dump(mode="json")
+    return {"name": recipe.name, "terms": recipe.terms, "training_data": list(recipe.data.credits), "network": network}
+
+
 def _inheriting(card: Card, parents: list[Card]) -> Card:
     """A model learns from its teacher and its starting weights, so their terms and credits reach it."""
     terms = [card.terms, *(f"From {parent.name}: {parent.terms}" for parent in parents if parent.terms != card.terms)]
@@ -64,10 +71,7 @@ def _inheriting(card: Card, parents: list[Card]) -> Card:
 def _detector_task(recipe: DetectorRecipe, corpus: Corpus) -> Task:
     network = FaceDetector(recipe.network)
     card = DetectorCard(
-        name=recipe.name,
-        terms=recipe.terms,
-        training_data=list(recipe.data.credits),
-        network=recipe.network.model_dump(mode="json"),
+        **_card_fields(recipe),
         smallest_face=recipe.smallest_face,
         largest_face=recipe.largest_face,
     )
@@ -92,10 +96,7 @@ def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:
     if recipe.pretrained_trunk and not recipe.start_from:
         load_trunk(recipe.pretrained_trunk, network)
     card = LandmarkCard(
-        name=recipe.name,
-        terms=recipe.terms,
-        training_data=list(recipe.data.credits),
-        network=recipe.network.model_dump(mode="json"),
+        **_card_fields(recipe),
         schema=corpus.schema,
         input_size=recipe.network.input_size,
         map_size=recipe.network.map_size,

@@ -26,6 +26,10 @@ def train(recipe, data, out, *overrides, workers=0):
     return loop.train(load_recipe(recipe, overrides), data, out, workers)
 
 
+def train_command(recipe, data, out, *overrides):
+    return ["-m", "mmdn_rt.train", recipe, "--data", data, "--out", out, *(f"--set={change}" for change in overrides)]
+
+
 def same_weights(first, second):
     first, second = read_tensors(first)[0], read_tensors(second)[0]
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
@@ -59,16 +63,7 @@ def test_a_killed_run_resumes_and_logs_curves_and_pictures(recipes, faces, tmp_p
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     out, changes = tmp_path / "killed", ["schedule.steps=40", "schedule.checkpoint_every=5"]
-    arguments = [
-        "-m",
-        "mmdn_rt.train",
-        recipes / "tiny",
-        "--data",
-        faces,
-        "--out",
-        out,
-        *(f"--set={change}" for change in changes),
-    ]
+    arguments = train_command(recipes / "tiny", faces, out, *changes)
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not (out / "checkpoint.safetensors").exists():
             time.sleep(0.01)
@@ -97,16 +92,7 @@ def test_two_processes_under_torchrun(recipes, faces, tmp_path):
         os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}) | {"CUDA_VISIBLE_DEVICES": ""}
     )
     result = python(
-        *launcher,
-        "-m",
-        "mmdn_rt.train",
-        recipes / "tiny",
-        "--data",
-        faces,
-        "--out",
-        tmp_path / "two",
-        "--workers=0",
-        env=environment,
+        *launcher, *train_command(recipes / "tiny", faces, tmp_path / "two"), "--workers=0", env=environment
     )
     assert result.returncode == 0, result.stderr
     assert [entry["step"] for entry in log_of(tmp_path / "two")] == [2, 4, 6]
