@@ -17,6 +17,7 @@ import numpy as np
 
 HERE = Path(__file__).parent
 TITLES = {"ours": "mmdn_rt", "face_mesh": "Face Mesh 0.10.21", "face_landmarker": "Face Landmarker"}
+MODELS = ("fast", "accurate")
 # Each pins its own NumPy and OpenCV, so each gets an environment.
 REQUIREMENTS = {"face_mesh": "mediapipe==0.10.21", "face_landmarker": "mediapipe"}
 SCRATCH = tempfile.TemporaryDirectory()

@@ -25,10 +25,11 @@ Update = Callable[[np.ndarray, float], list[Any]]
 def ours() -> Update:
     from mmdn_rt import Landmarker, Tracker
 
+    model = JOB.get("model", "fast")
     if JOB.get("stills"):
-        landmarker = Landmarker()
+        landmarker = Landmarker(model=model)
         return lambda image, _: landmarker.detect(image)
-    return Tracker().update
+    return Tracker(model=model).update
 
 
 def face_mesh() -> Update:

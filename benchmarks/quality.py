@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 
 import numpy as np
-from arena import TITLES, compete, folder, markdown, store
+from arena import MODELS, TITLES, compete, folder, markdown, store
 from matplotlib.figure import Figure
 
 from mmdn_rt.datasets.images import load_image
@@ -19,6 +19,9 @@ from mmdn_rt.schemas import load_schema
 
 SCHEMA = load_schema("ibug68")
 SHOWINGS = 4
+# A title, and the contender with what its job needs beside the frames.
+ENTRANTS = {f"mmdn_rt `{model}`": ("ours", {"model": model}) for model in MODELS}
+ENTRANTS |= {title: (name, {}) for name, title in TITLES.items() if name != "ours"}
 
 
 def faces_of(name: str) -> list[LabelledFace]:
@@ -36,18 +39,15 @@ def accuracy() -> str:
         clips = [SwayingStill(load_image(face), face.shape) for face in faces_of(name)]
         job = store(clip.still for clip in clips for _ in range(SHOWINGS)) | {"points": True, "clip_length": SHOWINGS}
         summaries = {}
-        for contender in TITLES:
-            results = zip(
-                compete(contender, job)["points"][SHOWINGS - 1 :: SHOWINGS], (clip.shape for clip in clips), strict=True
-            )
+        for title, (contender, settings) in ENTRANTS.items():
+            last_showings = compete(contender, job | settings)["points"][SHOWINGS - 1 :: SHOWINGS]
+            results = zip(last_showings, (clip.shape for clip in clips), strict=True)
             errors = [
                 point_errors(own_points(faces, truth), truth).mean() / SCHEMA.normaliser("inter_ocular", truth)
                 for faces, truth in results
             ]
-            summaries[contender] = summarise(errors)
-        columns += [
-            {contender: summary[key] for contender, summary in summaries.items()} for key in ("nme", "failure_rate")
-        ]
+            summaries[title] = summarise(errors)
+        columns += [{title: summary[key] for title, summary in summaries.items()} for key in ("nme", "failure_rate")]
     header = [
         "",
         "300W: NME of those found",
@@ -55,19 +55,17 @@ def accuracy() -> str:
         "Hard WFLW: NME of those found",
         "Hard WFLW: failures (%)",
     ]
-    return markdown(header, ([title, *(f"{column[name]:.2f}" for column in columns)] for name, title in TITLES.items()))
+    return markdown(header, ([title, *(f"{column[title]:.2f}" for column in columns)] for title in ENTRANTS))
 
 
 def steadiness(picture: Path | None = None) -> str:
     clips = [SwayingStill(load_image(face), face.shape) for face in spread_over(faces_of("300w"), STILLS)]
     job = store(image for clip in clips for image in clip.frames(np.random.default_rng(0)))
     job |= {"points": True, "clip_length": len(TIMES)}
-    entrants = {title: (name, 1) for name, title in TITLES.items()} | {
-        "Face Landmarker, several faces": ("face_landmarker", 2)
-    }
+    entrants = ENTRANTS | {"Face Landmarker, several faces": ("face_landmarker", {"faces": 2})}
     results: dict[str, list[Steadiness]] = {}
-    for title, (contender, faces) in entrants.items():
-        frames = iter(compete(contender, job | {"faces": faces})["points"])
+    for title, (contender, settings) in entrants.items():
+        frames = iter(compete(contender, job | settings)["points"])
         each = [
             clip.steadiness(
                 [own_points(next(frames), truth) for truth in clip.truth], SCHEMA.normaliser("inter_ocular", clip.shape)
@@ -88,7 +86,12 @@ def steadiness(picture: Path | None = None) -> str:
         for title, each in results.items():
             dots = axes.scatter([one.jitter for one in each], [one.error_in_motion for one in each], 12, alpha=0.4)
             axes.scatter(
-                *medians[title][:2], 130, color=dots.get_facecolor()[0, :3], edgecolors="black", label=title, zorder=3
+                *medians[title][:2],
+                130,
+                color=dots.get_facecolor()[0, :3],
+                edgecolors="black",
+                label=title.replace("`", ""),
+                zorder=3,
             )
         axes.set(
             xscale="log",

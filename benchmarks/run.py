@@ -5,6 +5,8 @@ import re
 import quality
 import speed
 from arena import HERE
+from detection import detection
+from trust import trust
 
 from mmdn_rt.evaluate.report import describe_hardware
 
@@ -16,6 +18,8 @@ speed.plot(rows, DOCS / "speed.png")
 sections = {
     "speed": f"Measured on: {describe_hardware()}.\n\n{speed.table(rows)}",
     "accuracy": quality.accuracy(),
+    "detection": detection(),
+    "trust": trust(),
     "steadiness": quality.steadiness(DOCS / "steadiness.png"),
 }
 page = (DOCS / "benchmarks.md").read_text()

@@ -83,6 +83,7 @@ def at_720p() -> Iterator[Row]:
     }
     yield from race(job, figures)
     yield from race(job | {"one_core": True, "count": 300}, {"One face, 720p, one core (ms)": mean_ms})
+    yield from race(job | {"model": "accurate", "count": 150}, {"One face, 720p, `accurate` (ms)": mean_ms})
     yield from race(
         job | {"paced": True, "count": 61},
         {"Paced at 30 fps (CPU ms a frame)": lambda result: result["cpu_seconds"] / 0.06},
@@ -138,7 +139,7 @@ def table(rows: list[Row]) -> str:
 def plot(rows: list[Row], path: Path) -> None:
     figure = Figure(figsize=(8, 0.32 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
-    axes.barh([row.name.partition(" (")[0] for row in rows], [row.gain for row in rows])
+    axes.barh([row.name.partition(" (")[0].replace("`", "") for row in rows], [row.gain for row in rows])
     axes.axvline(1, color="black")
     axes.invert_yaxis()
     axes.set_xlabel("Face Mesh 0.10.21's figure over ours (above 1 is better)")

@@ -1,7 +1,7 @@
 """Pack what a GPU host with no network needs into offline/: python export/pack_offline.py DATA [PYTHON_VERSION]
 
-The training pictures are compressed harder, and only a share of the unlabelled ones and scenes is
-kept, so that it all fits in about 50 MB. The host must have torch, cuda-bindings and the usual
+The training pictures are compressed harder, and only a share of the scenes is kept, so that it
+all fits in about 50 MB. The host must have torch, cuda-bindings and the usual
 scientific packages; the few small ones that such hosts tend to lack go along as wheels.
 """
 
@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 OUT, DATA = ROOT / "offline", Path(sys.argv[1])
 WHEELS = ("pydantic", "cachetools", "platformdirs")
 QUALITY = 50
-UNLABELLED_STRIDE, SCENE_STRIDE = 4, 10
+SCENE_STRIDE = 10
 
 
 def add(archive: tarfile.TarFile, path: Path, content: bytes) -> None:
@@ -47,8 +47,6 @@ with tarfile.open(OUT / "data.tar.gz", "w:gz") as tar:
             add(tar, label, label.read_bytes())
     for folder in data.no_face:
         add_images(tar, list_images(DATA / folder))
-    for pictures in data.unlabelled:
-        add_images(tar, list_images(DATA / pictures.path)[::UNLABELLED_STRIDE])
     for listing in data.scenes:
         scenes, lines = read_wider(DATA / listing.labels, DATA / listing.images)[::SCENE_STRIDE], []
         add_images(tar, [scene.image for scene in scenes])

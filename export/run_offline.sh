@@ -23,7 +23,7 @@ for stage in ${*:-check accurate paper}; do
         check) python3 export/acceptance.py "$OUT" ;;
         # With no network there are no ImageNet weights, so the trunk starts from random ones.
         accurate) train accurate accurate "$WORK/data" --set pretrained_trunk= --set batch.labelled=96 \
-            --set batch.unlabelled_pairs=10 --set batch.negatives=16 --set schedule.steps=15000 --set schedule.compile=false ;;
+            --set batch.negatives=16 --set schedule.steps=15000 --set schedule.compile=false ;;
         paper) train paper paper_300w "$WORK/data/300w" --set schedule.checkpoint_every=500 ;;
         *) echo "There is no stage $stage." && false ;;
     esac || status=1

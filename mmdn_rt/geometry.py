@@ -18,6 +18,9 @@ Array = NDArray[Any]
 # Bilinear samples further apart than this many pixels skip detail, which then aliases.
 WIDEST_SAMPLE_STEP = 1.5
 MOST_SAMPLES_PER_AXIS = 8
+# From this step on, halving the image first loses no detail that the window could show.
+HALVING_STEP = 2.2
+_SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 # OpenCV warps this many pixels on the calling thread. For more it wakes a pool that `threads` does not bound.
 BAND_PIXELS = 1 << 14
 
@@ -73,6 +76,10 @@ class Square:
 
     def scaled(self, factor: float) -> "Square":
         return Square(self.centre, self.size * factor, self.roll)
+
+    def mirrored(self, width: int) -> "Square":
+        """The same square in the mirror image of a picture this wide."""
+        return Square(width - 1 - self.centre.conjugate(), self.size, -self.roll)
 
     def window(self, side: int) -> "Window":
         """This square sampled as `side` by `side` pixels."""
@@ -141,19 +148,20 @@ class Window:
 
         With fewer than the default `most_samples`, a large window is cheaper but may alias.
         """
-        samples = self.samples_per_axis(most_samples)
-        if samples > 2 and most_samples == MOST_SAMPLES_PER_AXIS:
+        if abs(self.step) > HALVING_STEP and most_samples == MOST_SAMPLES_PER_AXIS:
             return self._cut_from_halved(image)
-        fine = self.finer(samples)
+        samples = self.samples_per_axis(most_samples)
+        fine = self if samples == 1 else self.finer(samples)
         rows = max(BAND_PIXELS // (fine.width * samples), 1) * samples
         matrix, bands = fine.matrix(), []
         for top in range(0, fine.height, rows):
-            size = (fine.width, min(rows, fine.height - top))
-            band = cv2.warpAffine(image, matrix, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+            if top:
+                corner = fine.origin + 1j * top * fine.step
+                matrix[0, 2], matrix[1, 2] = corner.real, corner.imag
+            band = cv2.warpAffine(image, matrix, (fine.width, min(rows, fine.height - top)), flags=_SAMPLING)
             while band.shape[1] > self.width:  # OpenCV halves much faster than it divides by 4
                 band = cv2.resize(band, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             bands.append(band)
-            matrix[:, 2] += matrix[:, 1] * rows
         return bands[0] if len(bands) == 1 else np.concatenate(bands)
 
     def _cut_from_halved(self, image: Array) -> Array:

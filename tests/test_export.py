@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -14,8 +15,9 @@ from mmdn_rt.errors import ExportError
 from mmdn_rt.evaluate.accuracy import measure_accuracy
 from mmdn_rt.evaluate.faces import read_test_set
 from mmdn_rt.export import graphs
-from mmdn_rt.export.files import export_half, export_weights
-from mmdn_rt.model_card import WEIGHTS, Card
+from mmdn_rt.export.files import export_half, export_int8, export_weights
+from mmdn_rt.export.int8_convolution import Int8Convolution
+from mmdn_rt.model_card import WEIGHTS, Card, shipped_names
 from mmdn_rt.network.storage import load_network, save_network
 from mmdn_rt.portrait import portrait
 from tests.scenes import error, python
@@ -64,24 +66,39 @@ def test_exported_and_shipped_models_need_no_torch(tmp_path, model):
     assert (result.returncode, (tmp_path / "fast.fp16.onnx").exists()) == (0, True), result.stderr
 
 
-def test_the_shipped_graphs_match_their_weights():
-    from mmdn_rt.backends.comparison import SAME_PRECISION
+@pytest.mark.parametrize("name", shipped_names())
+def test_the_shipped_graphs_match_their_weights(name):
+    network, card = load_network(name)
+    graph = partial(run_session, open_session(WEIGHTS / f"{name}.onnx"))
+    assert Comparison(card, partial(graphs.run_in_torch, network)).check(name, graph, HALF_PRECISION).pixels < 0.03
 
-    for name in ("fast", "detector"):
-        network, card = load_network(name)
 
-        @torch.no_grad()
-        def in_torch(cuts, network=network):
-            outputs = network(torch.from_numpy(np.stack([picture.cut(window) for picture, window, _ in cuts])))
-            return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+def test_a_compact_export_is_half_the_size_and_exports_again(tmp_path, astronaut):
+    plain, compact = (
+        export_weights(WEIGHTS / "fast.safetensors", tmp_path / str(flag), compact=flag) for flag in (False, True)
+    )
+    for suffix in (".onnx", ".safetensors"):
+        assert compact.with_suffix(suffix).stat().st_size < 0.56 * plain.with_suffix(suffix).stat().st_size
+    for path in (compact, export_half(compact), export_int8(compact)):
+        (face,) = Landmarker(model=path).detect(portrait())
+        assert error(face, astronaut.shape) < 0.005
 
-        session = open_session(WEIGHTS / f"{name}.onnx")
-        assert (
-            Comparison(card, in_torch)
-            .check(name, lambda cuts, session=session: run_session(session, cuts), SAME_PRECISION)
-            .pixels
-            < 0.002
-        )
+
+@pytest.mark.parametrize(("size", "stride", "padding"), [(3, 2, 1), (7, 2, 3), (4, 4, 0), (5, 1, 2)])
+def test_joining_pixels_keeps_a_convolutions_result(size, stride, padding):
+    rng = np.random.default_rng(size)
+    layer = Int8Convolution.of(
+        rng.normal(size=(5, 3, size, size)), np.ones(5), [stride] * 2, [padding] * 4, np.zeros(3)
+    )
+    image = torch.from_numpy(rng.normal(size=(1, 16, 24, 3)))
+
+    def convolve(layer, pixels):
+        top, left, bottom, right = layer.pads
+        padded = torch.nn.functional.pad(pixels.permute(0, 3, 1, 2), (left, right, top, bottom))
+        kernel = torch.from_numpy(layer.kernel * layer.steps[:, None, None, None]).double()
+        return torch.conv2d(padded, kernel, torch.from_numpy(layer.bias), layer.strides).permute(0, 2, 3, 1).flatten()
+
+    torch.testing.assert_close(convolve(layer.on_joined_pixels(), image.view(1, 16, 6, 12)), convolve(layer, image))
 
 
 def test_a_graph_that_differs_from_torch_is_not_written(tmp_path, monkeypatch):

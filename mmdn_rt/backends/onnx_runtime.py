@@ -1,7 +1,9 @@
 """The CPU back end."""
 
+import math
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -11,7 +13,7 @@ from mmdn_rt.backends.protocol import Landmarks
 from mmdn_rt.errors import ModelError
 from mmdn_rt.files import digest
 from mmdn_rt.geometry import Array
-from mmdn_rt.model_card import DetectorCard, LandmarkCard, find_model, read_card
+from mmdn_rt.model_card import CardT, DetectorCard, LandmarkCard, find_model, read_card
 from mmdn_rt.pictures import Color, Cut, HostPicture
 
 # onnxruntime sends usage data to Microsoft unless this is set before it loads. The call covers an
@@ -25,7 +27,9 @@ if _QUIET:
 # The layers are small: further threads cost the application more than they save.
 DEFAULT_THREADS = 2
 # Larger batches run no faster on a CPU, and onnxruntime never gives their memory back.
-LARGEST_BATCH = 8
+LARGEST_BATCH = 4
+# `fast` is under this and `accurate` over it, however their weights are stored.
+LARGE_GRAPH_BYTES = 6e6
 MADE_FROM_KEY = "mmdn_rt_made_from"
 
 
@@ -33,9 +37,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def default_threads() -> int:
+    return min(DEFAULT_THREADS, usable_cores())
+
+
 def open_session(model: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or min(DEFAULT_THREADS, usable_cores())
+    options.intra_op_num_threads = threads or default_threads()
     # Workers spin between layers, but must sleep between frames.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 3
@@ -45,6 +53,10 @@ def open_session(model: Path | bytes, threads: int | None = None) -> onnxruntime
         raise ModelError(
             f"{model if isinstance(model, Path) else 'The model'} is damaged or is not an ONNX model: {error}"
         ) from error
+
+
+def card_of(session: onnxruntime.InferenceSession, path: Path, kind: type[CardT]) -> CardT:
+    return read_card(session.get_modelmeta().custom_metadata_map, path, kind)
 
 
 def _int8_is_exact_and_fast() -> bool:
@@ -71,7 +83,37 @@ def run_session(session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> l
     for start in range(0, len(cuts), LARGEST_BATCH):
         pixels = [picture.cut(window, samples) for picture, window, samples in cuts[start : start + LARGEST_BATCH]]
         results.append(session.run(None, {input_name: pixels[0][None] if len(pixels) == 1 else np.stack(pixels)}))
+    return _joined(results)
+
+
+def _joined(results: list[list[Array]]) -> list[Array]:
     return results[0] if len(results) == 1 else [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
+class _Runner:
+    """One network. Small ones share out whole inputs, as a layer is done before a second thread could be woken."""
+
+    def __init__(self, graph: Path, threads: int) -> None:
+        is_large = graph.stat().st_size > LARGE_GRAPH_BYTES
+        self.session, self.precision = open_fastest(graph, threads if is_large else 1)
+        self._lanes = 1 if is_large else threads
+        self._helpers = ThreadPoolExecutor(max(self._lanes - 1, 1), "mmdn_rt network")
+
+    def __call__(self, cuts: Sequence[Cut]) -> list[Array]:
+        if len(cuts) == 1 or self._lanes == 1:
+            return run_session(self.session, cuts)
+        share = math.ceil(len(cuts) / self._lanes)
+        own, *parts = (cuts[start : start + share] for start in range(0, len(cuts), share))
+        handed_out = [self._helpers.submit(run_session, self.session, part) for part in parts]
+        results = [run_session(self.session, own)]
+        # A helper may not have begun: on a busy machine, or in a forked process, which has none.
+        for part, work in zip(parts, handed_out, strict=True):
+            results.append(run_session(self.session, part) if work.cancel() else work.result())
+        return _joined(results)
+
+    def close(self) -> None:
+        self._helpers.shutdown()
+        del self.session
 
 
 class OnnxRuntimeBackend:
@@ -79,19 +121,21 @@ class OnnxRuntimeBackend:
 
     def __init__(self, model: str | Path, detector: str | Path, threads: int | None = None) -> None:
         model_path, detector_path = find_model(model, ".onnx"), find_model(detector, ".onnx")
-        self._network, self.precision = open_fastest(model_path, threads)
-        self._detector, _ = open_fastest(detector_path, 1)  # a tile is done before a second thread could be woken
-        self.card = read_card(self._network.get_modelmeta().custom_metadata_map, model_path, LandmarkCard)
-        self.detector_card = read_card(self._detector.get_modelmeta().custom_metadata_map, detector_path, DetectorCard)
+        threads = threads or default_threads()
+        self._network, self._detector = _Runner(model_path, threads), _Runner(detector_path, threads)
+        self.precision = self._network.precision
+        self.card = card_of(self._network.session, model_path, LandmarkCard)
+        self.detector_card = card_of(self._detector.session, detector_path, DetectorCard)
 
     def picture(self, image: object, color: Color) -> HostPicture:
         return HostPicture.of(image, color)
 
     def landmarks(self, crops: Sequence[Cut]) -> Landmarks:
-        return Landmarks(*run_session(self._network, crops))
+        return Landmarks(*self._network(crops))
 
     def detect(self, tiles: Sequence[Cut]) -> Array:
-        return run_session(self._detector, tiles)[0]
+        return self._detector(tiles)[0]
 
     def close(self) -> None:
-        self._network = self._detector = None
+        self._network.close()
+        self._detector.close()

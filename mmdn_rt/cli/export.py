@@ -24,6 +24,7 @@ def export(
     ] = None,
     profile: Annotated[Path | None, Option(help="The engines' batch sizes, as in export/profiles/.")] = None,
     device: Annotated[int, Option(min=0, help="The GPU to build for.")] = 0,
+    compact: Annotated[bool, Option("--compact", help="Store the weights in FP16, as the shipped files do.")] = False,
 ) -> None:
     """Write a model and the detector as checked ONNX graphs, FP32, FP16 and int8, and as TensorRT engines."""
     from mmdn_rt.backends.profile import Profile, load_profile
@@ -40,10 +41,10 @@ def export(
             raise
         obstacle = error
 
-    graphs = [_graph_of(model, out)]
+    graphs = [_graph_of(model, out, compact)]
     if isinstance(load_graph(graphs[0], Card)[1], LandmarkCard):
         earlier = [path for path in (out / "detector.onnx", Path(model).with_name("detector.onnx")) if path.is_file()]
-        graphs.append(_graph_of(detector or str([*earlier, WEIGHTS / "detector.onnx"][0]), out))
+        graphs.append(_graph_of(detector or str([*earlier, WEIGHTS / "detector.onnx"][0]), out, compact))
     for graph in graphs:
         export_half(graph)
         export_int8(graph)
@@ -57,7 +58,7 @@ def export(
         )
 
 
-def _graph_of(model: str, out: Path) -> Path:
+def _graph_of(model: str, out: Path, compact: bool) -> Path:
     from mmdn_rt.export.files import copy_graph, export_weights
 
     if Path(model).suffix.lower() == ".onnx":
@@ -66,4 +67,4 @@ def _graph_of(model: str, out: Path) -> Path:
     # A shipped model's graph is already checked against its weights, so it can be exported without torch.
     if weights.parent == WEIGHTS and find_spec("torch") is None:
         return copy_graph(find_model(model, ".onnx"), out)
-    return export_weights(weights, out)
+    return export_weights(weights, out, compact=compact)

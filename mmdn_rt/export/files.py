@@ -14,6 +14,7 @@ from mmdn_rt.backends.onnx_runtime import MADE_FROM_KEY, int8_path, open_session
 from mmdn_rt.backends.profile import Profile
 from mmdn_rt.backends.tensorrt.graph import load_graph, to_half
 from mmdn_rt.errors import ExportError, InputError
+from mmdn_rt.export.compact import compacted
 from mmdn_rt.files import digest, replacing
 from mmdn_rt.geometry import Array
 from mmdn_rt.model_card import Card, LandmarkCard
@@ -33,11 +34,9 @@ def _run(model: onnx.ModelProto, cuts: Sequence[Cut]) -> list[Array]:
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 
-def export_weights(weights: Path, out: Path, *, search: bool = True) -> Path:
+def export_weights(weights: Path, out: Path, *, search: bool = True, compact: bool = False) -> Path:
     """Trace a safetensors model, and check the graph against torch. Returns the FP32 ONNX file."""
-    import torch
-
-    from mmdn_rt.export.graphs import to_onnx
+    from mmdn_rt.export.graphs import run_in_torch, to_onnx
     from mmdn_rt.network.storage import build_network, load_network, save_network
 
     network, card = load_network(weights)
@@ -46,25 +45,20 @@ def export_weights(weights: Path, out: Path, *, search: bool = True) -> Path:
         trained, network = network, build_network(card).eval()
         network.load_state_dict(trained.state_dict())
 
-    @torch.no_grad()
-    def in_torch(cuts: Sequence[Cut]) -> list[Array]:
-        results = [network(torch.from_numpy(picture.cut(window, samples)[None])) for picture, window, samples in cuts]
-        outputs = zip(*results, strict=True) if isinstance(card, LandmarkCard) else [results]
-        return [torch.cat(list(output)).numpy() for output in outputs]
-
     path, elsewhere = out / f"{card.name}.onnx", out.resolve() != weights.resolve().parent
     if elsewhere and (out / "checkpoint.safetensors").exists() and path.with_suffix(".safetensors").exists():
         raise InputError(
             f"{out} holds a training run of its own {card.name}, which this would overwrite. Choose another --out."
         )
-    model = to_onnx(network, card)
-    difference = Comparison(card, in_torch, 4).check(
-        f"The ONNX graph of {card.name}", partial(_run, model), SAME_PRECISION
-    )
+    model, limits = to_onnx(network, card), SAME_PRECISION
+    if compact:
+        model, limits = compacted(model), HALF_PRECISION
+    reference = Comparison(card, partial(run_in_torch, network), 16 if compact else 4)
+    difference = reference.check(f"The ONNX graph of {card.name}", partial(_run, model), limits)
     _write(path, model.SerializeToString())
     # The torch back end and fine-tuning look for the weights beside the graph. A run's own are left alone.
     if elsewhere:
-        save_network(path.with_suffix(".safetensors"), network, card)
+        save_network(path.with_suffix(".safetensors"), network, card, compact=compact)
     log.info("Wrote %s. Against torch: %s.", path, difference)
     return path
 

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import onnx
@@ -11,9 +12,11 @@ from torch import Tensor, nn
 
 from mmdn_rt.backends.protocol import TILE_SIZE
 from mmdn_rt.backends.tensorrt.graph import PLUGIN_NAMESPACE, SEARCH_OP
+from mmdn_rt.geometry import Array
 from mmdn_rt.model_card import Card
 from mmdn_rt.network.mmdn import MMDN
 from mmdn_rt.network.storage import Network
+from mmdn_rt.pictures import Cut
 
 OPSET = 18
 
@@ -89,6 +92,14 @@ def _with_search(network: MMDN) -> onnx.ModelProto:
 
 def _blank(side: int) -> Tensor:
     return torch.zeros(2, side, side, 3, dtype=torch.uint8)  # a batch of 1 would be taken as fixed
+
+
+@torch.no_grad()
+def run_in_torch(network: nn.Module, cuts: Sequence[Cut]) -> list[Array]:
+    """The outputs that the network's graph must give. One cut at a time, as a batch of `paper` takes gigabytes."""
+    results = [network(torch.from_numpy(picture.cut(window, samples)[None])) for picture, window, samples in cuts]
+    outputs = zip(*results, strict=True) if isinstance(results[0], tuple) else [results]
+    return [torch.cat(list(output)).numpy() for output in outputs]
 
 
 def to_onnx(network: Network, card: Card) -> onnx.ModelProto:

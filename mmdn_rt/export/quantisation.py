@@ -1,70 +1,207 @@
 """An int8 copy of a graph, for CPUs with dot-product instructions.
 
-Its ranges come from the packaged portrait, so export needs no data. Each crop is standardised and
-each layer normalised, so other pictures reach much the same values.
+The convolutions and the steps between them become onnxruntime's channels-last int8 operators. Its own
+quantiser leaves the first and last layers in FP32, and the changes of layout then cost more than the rest.
 """
 
-import logging
-import math
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+import copy
+from collections import defaultdict
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import onnx
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+from onnx import helper, numpy_helper
 
-from mmdn_rt.geometry import Array, Square
-from mmdn_rt.model_card import Card
-from mmdn_rt.portrait import portrait, sample_cuts
+from mmdn_rt.export.calibration import calibrate
+from mmdn_rt.export.int8_convolution import CHANNEL_BLOCK, PIXELS_JOINED, Int8Convolution
+from mmdn_rt.geometry import Array
+from mmdn_rt.model_card import Card, DetectorCard, LandmarkCard
 
-CALIBRATION_CROPS = 96
-# The steps between convolutions that run in int8 too, and how many of their inputs are data.
-_DATA_INPUTS = {"Add": 2, "Relu": 1, "Resize": 1}
-
-
-def _calibration_crops(card: Card) -> Iterator[Array]:
-    """The face and the rest of the picture, in many lights."""
-    rng, still = np.random.default_rng(1), portrait()
-    for index, (picture, window, _) in enumerate(sample_cuts(card, CALIBRATION_CROPS)):
-        anywhere = Square(complex(*rng.uniform(100, 400, 2)), rng.uniform(60, 400), rng.uniform(0, math.tau))
-        crop = picture.cut(window) if index % 2 else anywhere.window(window.width).cut(still)
-        curve = 255 * np.linspace(0, 1, 256) ** math.exp(rng.normal(0, 0.5)) * rng.uniform(0.6, 1.3)
-        yield cv2.LUT(crop, curve.clip(0, 255).astype(np.uint8))[None]
+RUNTIME_DOMAIN = "com.microsoft"
+# A logit this far under its heatmap's peak moves no point.
+HEATMAP_DEPTH = 9.0
 
 
-class _Reader(CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, name: str, card: Card) -> None:
-        self._feeds = ({name: crop} for crop in _calibration_crops(card))
+class _Bytes(NamedTuple):
+    """A (B, H, W, C) uint8 tensor that stands for `step * (value - zero)`."""
 
-    def get_next(self) -> dict[str, Array] | None:
-        return next(self._feeds, None)
+    name: str
+    step: float
+    zero: int
 
 
-def _inner_nodes(graph: onnx.GraphProto) -> list[str]:
-    """All but the first convolution, which is slower in int8, and the last, whose logits need their precision."""
-    rectified = {name for node in graph.node if node.op_type in _DATA_INPUTS for name in node.input}
-    convolutions = [node for node in graph.node if node.op_type == "Conv" and node.output[0] in rectified]
-    chosen, in_int8 = [], set[str]()
-    for node in graph.node:
-        follows = node.op_type in _DATA_INPUTS and in_int8.issuperset(node.input[: _DATA_INPUTS[node.op_type]])
-        if follows or node in convolutions[1:]:
-            chosen.append(node.name)
-            in_int8.update(node.output)
-    return chosen
+def _spanning(name: str, lowest: float, highest: float) -> _Bytes:
+    step = max(max(highest, 0) - min(lowest, 0), 1e-6) / 255
+    return _Bytes(name, float(np.float32(step)), round(-min(lowest, 0) / step))
+
+
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+class _Quantiser:
+    def __init__(self, model: onnx.ModelProto, card: Card) -> None:
+        graph = model.graph
+        self._graph, self._card = graph, card
+        self._weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        self._shapes = {
+            value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+            for value in onnx.shape_inference.infer_shapes(model).graph.value_info
+        }
+        self._readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+        for node in graph.node:
+            for name in node.input:
+                self._readers[name].append(node)
+        layers = [node for node in graph.node if node.op_type in ("Conv", "Add", "Relu")]
+        maps = {name for node in layers for name in (node.input[0], node.output[0]) if self._is_map(name)}
+        self._statistics = calibrate(model, card, sorted(maps))
+        self._first = next(node for node in layers if node.op_type == "Conv")
+        self._nodes: list[onnx.NodeProto] = []
+        self._bytes: dict[str, _Bytes] = {}
+        self._floats = {graph.input[0].name, *self._weights}
+
+    def convert(self) -> None:
+        graph = self._graph
+        for node in list(graph.node):
+            if node.output[0] not in self._bytes and not self._quantise(node):
+                for name in node.input:
+                    self._make_float(name)
+                self._nodes.append(copy.deepcopy(node))
+                self._floats.update(node.output)
+        needed, nodes = {value.name for value in graph.output}, list[onnx.NodeProto]()
+        for node in reversed(self._nodes):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                nodes.append(node)
+        del graph.node[:], graph.initializer[:], graph.value_info[:]
+        graph.node.extend(reversed(nodes))
+        graph.initializer.extend(
+            numpy_helper.from_array(w, name) for name, w in self._weights.items() if name in needed
+        )
+
+    def _quantise(self, node: onnx.NodeProto) -> bool:
+        sources = [self._bytes[name] for name in node.input if name in self._bytes]
+        if node.op_type == "Conv":
+            # The detector's last layer gives values of unlike ranges, and costs little.
+            if isinstance(self._card, DetectorCard) and self._is_last(node):
+                return False
+            self._convolve(node)
+        elif node.op_type == "Add" and len(sources) == 2:
+            target = self._result_of(node)
+            operands = [*self._operands(sources[0]), *self._operands(sources[1]), *self._operands(target)[1:]]
+            self._add("QLinearAdd", operands, target.name, domain=RUNTIME_DOMAIN)
+        elif node.op_type == "MaxPool" and sources:
+            settings = {key: _attributes(node)[key] for key in ("kernel_shape", "pads", "strides")}
+            pooled = self._add("NhwcMaxPool", [sources[0].name], domain=RUNTIME_DOMAIN, **settings)
+            self._bytes[node.output[0]] = sources[0]._replace(name=pooled)
+        elif node.op_type == "Resize" and sources:
+            self._bytes[node.output[0]] = self._doubled(sources[0], self._shapes[node.input[0]])
+        else:
+            return False
+        return True
+
+    def _convolve(self, node: onnx.NodeProto) -> None:
+        kernel, settings = self._weights[node.input[1]], _attributes(node)
+        bias = self._weights[node.input[2]] if len(node.input) > 2 else np.zeros(len(kernel), np.float32)
+        if isinstance(self._card, LandmarkCard) and self._is_last(node):
+            target, bias = self._heatmaps(node, bias)
+        else:
+            target = self._result_of(node)
+        input_mean = self._statistics[node.input[0]].mean.mean(0)
+        layer = Int8Convolution.of(kernel, bias, settings["strides"], settings["pads"], input_mean)
+
+        if node.output[0] == self._first.output[0]:
+            pixels, height = self._pixels(), self._shapes[node.input[0]][2]
+            joined = self._add("Reshape", [pixels.name, np.array([0, height, -1, 3 * PIXELS_JOINED])])
+            result = self._add_convolution(pixels._replace(name=joined), layer.on_joined_pixels(), target)
+            self._add("Reshape", [result, np.array([0, 0, -1, len(kernel)])], target.name)
+        elif len(kernel) % CHANNEL_BLOCK:
+            result = self._add_convolution(self._as_bytes(node.input[0]), layer.padded(), target)
+            self._add("Slice", [result, *np.array([[0], [len(kernel)], [3]])], target.name)
+        else:
+            self._add_convolution(self._as_bytes(node.input[0]), layer, target, target.name)
+
+    def _add_convolution(
+        self, source: _Bytes, layer: Int8Convolution, target: _Bytes, output: str | None = None
+    ) -> str:
+        weights = [layer.kernel, layer.steps, np.zeros(len(layer.steps), np.int8)]
+        offset = np.round(layer.bias / (source.step * layer.steps)).clip(-(2**30), 2**30).astype(np.int32)
+        operands = [*self._operands(source), *weights, *self._operands(target)[1:], offset]
+        settings = {"channels_last": 1, "strides": layer.strides, "pads": layer.pads}
+        return self._add("QLinearConv", operands, output, domain=RUNTIME_DOMAIN, **settings)
+
+    def _pixels(self) -> _Bytes:
+        """The first layer's input, from before the graph turns it channels-first."""
+        if isinstance(self._card, DetectorCard):
+            return _Bytes(self._graph.input[0].name, 1 / 64, 128)  # this is its normalisation
+        name = self._first.input[0]
+        target = self._range_of(name)
+        (transposition,) = (node for node in self._graph.node if name in node.output)
+        self._add("QuantizeLinear", [transposition.input[0], *self._operands(target)[1:]], target.name)
+        return target
+
+    def _heatmaps(self, node: onnx.NodeProto, bias: Array) -> tuple[_Bytes, Array]:
+        """Only the top of each map matters, and a softmax ignores a map's level, so all are brought to one."""
+        name = node.output[0]
+        peaks = self._statistics[name].highest
+        level = np.quantile(peaks, 0.75, axis=0)
+        lowest, highest = np.quantile(peaks - level, 0.02) - HEATMAP_DEPTH, (peaks - level).max() + 2
+        self._bytes[name] = _spanning(f"{name}/bytes", float(lowest), float(highest))
+        return self._bytes[name], bias - level
+
+    def _doubled(self, source: _Bytes, shape: list[int]) -> _Bytes:
+        """Copying whole pixels, then whole rows, is several times faster than Resize."""
+        name = source.name
+        for axis, length in ((2, shape[3]), (1, shape[2])):
+            name = self._add("Gather", [name, np.arange(2 * length) // 2], axis=axis)
+        return source._replace(name=name)
+
+    def _result_of(self, node: onnx.NodeProto) -> _Bytes:
+        """Where a layer's output goes. A range that starts at zero does the work of a Relu after it."""
+        name, readers = node.output[0], self._readers[node.output[0]]
+        if [reader.op_type for reader in readers] == ["Relu"]:
+            name = readers[0].output[0]
+        self._bytes[name] = self._range_of(name)
+        return self._bytes[name]
+
+    def _range_of(self, name: str) -> _Bytes:
+        seen = self._statistics[name]
+        return _spanning(f"{name}/bytes", float(seen.lowest.min()), float(seen.highest.max()))
+
+    def _as_bytes(self, name: str) -> _Bytes:
+        if name not in self._bytes:
+            target = self._bytes[name] = self._range_of(name)
+            planes = self._add("QuantizeLinear", [name, *self._operands(target)[1:]])
+            self._add("Transpose", [planes], target.name, perm=[0, 2, 3, 1])
+        return self._bytes[name]
+
+    def _make_float(self, name: str) -> None:
+        if name in self._bytes and name not in self._floats:
+            source = self._bytes[name]
+            planes = self._add("Transpose", [source.name], perm=[0, 3, 1, 2])
+            self._add("DequantizeLinear", [planes, *self._operands(source)[1:]], name)
+            self._floats.add(name)
+
+    def _is_map(self, name: str) -> bool:
+        return len(self._shapes.get(name, ())) == 4 and name not in self._weights
+
+    def _is_last(self, node: onnx.NodeProto) -> bool:
+        return not any(reader.op_type in ("Relu", "Add", "Resize") for reader in self._readers[node.output[0]])
+
+    def _operands(self, tensor: _Bytes) -> list[str | Array]:
+        return [tensor.name, np.array(tensor.step, np.float32), np.array(tensor.zero, np.uint8)]
+
+    def _add(self, kind: str, operands: list[Any], output: str | None = None, **attributes: Any) -> str:
+        """Append a node, whose operands are names or constant arrays. Returns the name of its output."""
+        own = f"q{len(self._nodes)}"
+        names = [operand if isinstance(operand, str) else f"{own}.{index}" for index, operand in enumerate(operands)]
+        self._weights |= {name: w for name, w in zip(names, operands, strict=True) if not isinstance(w, str)}
+        self._nodes.append(helper.make_node(kind, names, [output or own], **attributes))
+        return output or own
 
 
 def to_int8(model: onnx.ModelProto, card: Card) -> onnx.ModelProto:
-    logging.disable(logging.WARNING)  # it advises a preparation step that the exporter has already done
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            source, target = Path(scratch) / "float.onnx", Path(scratch) / "int8.onnx"
-            onnx.save(model, source)
-            reader, nodes = _Reader(model.graph.input[0].name, card), _inner_nodes(model.graph)
-            quantize_static(
-                source, target, reader, per_channel=True, activation_type=QuantType.QUInt8, nodes_to_quantize=nodes
-            )
-            return onnx.load(target)
-    finally:
-        logging.disable(logging.NOTSET)
+    model = copy.deepcopy(model)
+    _Quantiser(model, card).convert()
+    model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
+    return model

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import av
 
@@ -14,6 +13,7 @@ from mmdn_rt.images import read_image
 from mmdn_rt.jobs.outputs import Outputs
 from mmdn_rt.jobs.plan import Job, is_image
 from mmdn_rt.tracking.offline import OfflineTracker
+from mmdn_rt.tracking.steps import run
 from mmdn_rt.video.decoding import Video
 from mmdn_rt.video.reading import is_live, read_video
 from mmdn_rt.video.records import FrameResult
@@ -33,10 +33,7 @@ class Outcome:
     partial_files: list[Path] = field(default_factory=list)
 
 
-class Worker:
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._tracker = OfflineTracker(**settings)
-
+class Worker(OfflineTracker):
     def run(self, job: Job, on_frame: OnFrame = lambda done, expected: None) -> Outcome:
         """A bad input, a full disk and Ctrl-C are outcomes, not exceptions."""
         started, outputs = time.perf_counter(), Outputs(job)
@@ -59,26 +56,25 @@ class Worker:
 
     def _image(self, job: Job, outputs: Outputs) -> None:
         image = read_image(str(job.source))
-        outputs.open(self._tracker.schema.points, None)
-        outputs.write(FrameResult(0, 0.0, 0, self._tracker.detect(image)), image)
+        outputs.open(self.schema.points, None)
+        outputs.write(FrameResult(0, 0.0, 0, self._landmarker.detect(image)), image)
 
     def _video(self, source: Path | str, job: Job, outputs: Outputs, on_frame: OnFrame) -> None:
-        with Video(source) as video, closing(self._tracker.track(video, keep_pixels=job.render is not None)) as results:
-            outputs.open(self._tracker.schema.points, video)
+        with Video(source) as video, closing(self.track(video, keep_pixels=job.render is not None)) as results:
+            outputs.open(self.schema.points, video)
             for result, packed in results:
                 outputs.write(result, packed.image() if packed and job.render else None)
                 on_frame(outputs.frames, video.expected_frames)
 
     def _live(self, job: Job, outputs: Outputs, on_frame: OnFrame) -> None:
         with closing(read_video(job.source)) as frames:
-            outputs.open(self._tracker.schema.points, None)
+            outputs.open(self.schema.points, None)
+            stream = self._new_stream()
             try:
-                for result, image in self._tracker.track_live(frames):
-                    outputs.write(result, image)
+                for frame in frames:
+                    faces = run(self._landmarker.networks, stream.update(frame.image, frame.timestamp))
+                    outputs.write(FrameResult(frame.index, frame.timestamp, stream.shot, faces), frame.image)
                     on_frame(outputs.frames, None)
             except KeyboardInterrupt:  # how a recording is meant to end
                 if not outputs.frames:
                     raise
-
-    def close(self) -> None:
-        self._tracker.close()

@@ -21,6 +21,7 @@ class BoundarySearch(nn.Module):
     step_x: Tensor
     step_y: Tensor
     closeness: Tensor
+    row_cells: Tensor
     cells: Tensor
     moments: Tensor
     boundary_index: Tensor
@@ -38,6 +39,7 @@ class BoundarySearch(nn.Module):
             "step_x": step_x,
             "step_y": step_y,
             "closeness": torch.exp(-(step_x**2 + step_y**2) / (2 * config.sigma**2)),
+            "row_cells": torch.arange(size),
             "cells": cell_y * size + cell_x,
             "moments": torch.stack([cell_x, cell_y, cell_x**2 + cell_y**2], 1).float(),
             "boundary_index": index,
@@ -57,12 +59,14 @@ class BoundarySearch(nn.Module):
 
         Training passes `truth`, the H* of Eq. 30. Inference has none, and uses H in its place.
         """
-        peak = landmarks.argmax(2, keepdim=True)
-        y = torch.div(peak, self.size, rounding_mode="trunc")
-        x = peak - y * self.size
+        # Row by row, as onnxruntime takes maxima several times faster than it finds their places.
+        rows = landmarks.unflatten(2, (self.size, self.size))
+        y = rows.amax(3).argmax(2, keepdim=True)
+        row = landmarks.gather(2, y * self.size + self.row_cells)
+        x = row.argmax(2, keepdim=True)
         evidence = landmarks if truth is None else truth
         if self.searches:
-            height = landmarks.gather(2, peak) if truth is None else truth.amax(2, keepdim=True)
+            height = row.gather(2, x) if truth is None else truth.amax(2, keepdim=True)
             x, y = self._search(evidence, height, boundaries, x, y)
         return self._centroid(evidence, x, y)
 

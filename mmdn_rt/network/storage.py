@@ -37,8 +37,10 @@ def build_network(card: Card) -> Network:
     return FaceDetector(DetectorConfig(**card.network))
 
 
-def save_network(path: Path, network: Network, card: Card) -> None:
-    write_tensors(path, network.state_dict(), card.to_metadata())
+def save_network(path: Path, network: Network, card: Card, *, compact: bool = False) -> None:
+    """`compact` keeps the kernels and matrices in FP16."""
+    tensors = {name: t.half() if compact and t.ndim > 1 else t for name, t in network.state_dict().items()}
+    write_tensors(path, tensors, card.to_metadata())
 
 
 def load_network(model: str | Path, kind: type[Card] = Card) -> tuple[Network, Card]:

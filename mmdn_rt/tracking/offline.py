@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -20,7 +20,6 @@ from mmdn_rt.tracking.track import CLEAR_RETURN
 from mmdn_rt.tracking.tracker import TrackerBase
 from mmdn_rt.tracking.two_way import REACH, smooth_frame
 from mmdn_rt.video.background import in_background
-from mmdn_rt.video.reading import Frame
 from mmdn_rt.video.records import FrameResult
 
 if TYPE_CHECKING:
@@ -28,8 +27,11 @@ if TYPE_CHECKING:
 
 LOOK_AHEAD = 1.0
 MOST_WAITING_FRAMES = 120
-# Past this, the oldest waiting frames give up their pixels, and can no longer be filled in.
-MOST_WAITING_BYTES = 96 << 20
+# Each search of the frame takes this long, so a newcomer's first frames are no further back than that.
+SEARCH_TIME = LOOK_AHEAD / 2
+# Frames that give up their pixels can no longer be filled in. Past the first size, those from before the
+# last search do; past the second, the oldest do whatever their age.
+USUAL_WAITING_BYTES, MOST_WAITING_BYTES = 20 << 20, 96 << 20
 # Nothing confirms a filled-in face but its own score, so it needs more than one that is followed.
 FILL_SCORE = 0.7
 
@@ -45,8 +47,7 @@ class _Entry:
 
 class OfflineTracker(TrackerBase):
     def _start(self) -> None:
-        # Each search must end well inside the look-ahead, or a newcomer's first frames would be gone.
-        interval = min(self._settings.detect_interval, LOOK_AHEAD / 2)
+        interval = min(self._settings.detect_interval, SEARCH_TIME)
         self._settings = dataclasses.replace(self._settings, detect_interval=interval)
 
     @property
@@ -60,7 +61,7 @@ class OfflineTracker(TrackerBase):
         past, waiting = deque[_Entry](maxlen=MOST_WAITING_FRAMES), deque[_Entry]()
         stream = self._new_stream()
         failure: BaseException | None = None
-        decoded = in_background(((packed, packed.image()) for packed in video.frames()), drop=False, ahead=2)
+        decoded = in_background(((packed, packed.image()) for packed in video.frames()), drop=False, ahead=1)
         try:
             with closing(decoded):
                 for packed, image in decoded:
@@ -73,8 +74,7 @@ class OfflineTracker(TrackerBase):
                             self._fill_back(face, image, entry.shot, waiting)
                     waiting.append(entry)
                     if not keep_pixels:
-                        for old in list(waiting)[: -max(MOST_WAITING_BYTES // packed.size, 1)]:
-                            old.packed = None
+                        _shed_pixels(waiting, packed.size)
                     while entry.timestamp - waiting[0].timestamp > LOOK_AHEAD or len(waiting) > MOST_WAITING_FRAMES:
                         yield self._release(past, waiting)
         except (InputError, KeyboardInterrupt) as error:
@@ -83,16 +83,6 @@ class OfflineTracker(TrackerBase):
             yield self._release(past, waiting)
         if failure is not None:
             raise failure
-
-    def track_live(self, frames: Iterable[Frame]) -> Iterator[tuple[FrameResult, Array]]:
-        """Each frame's result at once, for a source that cannot wait."""
-        stream = self._new_stream()
-        for frame in frames:
-            faces = run(self._landmarker.networks, stream.update(frame.image, frame.timestamp))
-            yield FrameResult(frame.index, frame.timestamp, stream.shot, faces), frame.image
-
-    def detect(self, image: Array) -> list[Face]:
-        return self._landmarker.detect(image)
 
     def _fill_back(self, face: Face, image: Array, shot: int, waiting: deque[_Entry]) -> None:
         """Follow a face that has just been found backwards, for as long as it shows."""
@@ -133,6 +123,13 @@ class OfflineTracker(TrackerBase):
         times = np.array([other.timestamp for other in span])
         shape = smooth_frame(self._landmarker.layout, shapes, confidence, times, len(before), strength)
         return dataclasses.replace(face, landmarks=as_points(shape))
+
+
+def _shed_pixels(waiting: deque[_Entry], frame_bytes: int) -> None:
+    for age, entry in enumerate(reversed(waiting)):
+        is_recent = waiting[-1].timestamp - entry.timestamp <= SEARCH_TIME
+        if age * frame_bytes > (MOST_WAITING_BYTES if is_recent else USUAL_WAITING_BYTES):
+            entry.packed = None
 
 
 def _unbroken(entries: Iterable[_Entry], start: _Entry, face_id: int) -> list[_Entry]:

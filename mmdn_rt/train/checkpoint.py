@@ -26,11 +26,13 @@ class Checkpoint:
     recipe: Recipe
     card: Card
     average: nn.Module
-    network: nn.Module
+    learner: nn.Module
     optimizers: list[torch.optim.Optimizer]
 
     def save(self, step: int, mined: Array) -> None:
-        tensors = self.average.state_dict() | self.network.state_dict(prefix="network/")
+        tensors = self.average.state_dict()
+        for owner, module in self.learner.named_children():
+            tensors |= module.state_dict(prefix=f"{owner}/")
         tensors["mining/negatives"] = torch.from_numpy(mined)
         for number, optimizer in enumerate(self.optimizers):
             for index, state in optimizer.state_dict()["state"].items():
@@ -51,7 +53,8 @@ class Checkpoint:
             owner, _, name = key.rpartition("/")
             by_owner[owner][name] = tensor
         self.average.load_state_dict(by_owner[""])
-        self.network.load_state_dict(by_owner["network"])
+        for owner, module in self.learner.named_children():
+            module.load_state_dict(by_owner[owner])
         for number, optimizer in enumerate(self.optimizers):
             weights = [weight for group in optimizer.param_groups for weight in group["params"]]
             state = {

@@ -23,6 +23,8 @@ from mmdn_rt.train.teacher import label_with_teacher
 CACHE_BYTES = 512 << 20
 # In the mean shape's root-mean-square radius. Faces are near enough symmetric that a right map gives a tenth of this.
 LARGEST_MIRROR_GAP = 0.35
+MOST_FAVOUR = 3.0
+SMALLEST_BOXED_FACE = 22
 T = TypeVar("T")
 
 
@@ -58,22 +60,35 @@ class Corpus:
         for source in data.faces:
             faces = self._read_faces(source, root, workspace)
             for original, face in zip(faces, as_patches(faces, workspace / "patches", face_size), strict=True):
-                if is_held_out(original.image, source.held_out, original.item):
-                    self.validation_faces.append(face)
-                else:
+                if not is_held_out(original.image, source.held_out, original.item):
                     self.faces.append(TrainingFace(face, source))
+                elif source.teacher is None:  # a model's labels are no measure of another's error
+                    self.validation_faces.append(face)
         if not self.faces:
             raise InputError("The recipe leaves no labelled face to train on.")
-        self._cumulative_frequency = np.cumsum([entry.source.frequency for entry in self.faces])
         self.mean_shape = self._mean_shape()
+        self._cumulative_frequency = np.cumsum(self._frequencies(data))
 
         self.scenes: list[Scene] = []
         self.validation_scenes: list[Scene] = []
         for listing in data.scenes:
             for scene in read_wider(root / listing.labels, root / listing.images):
                 (self.validation_scenes if is_held_out(scene.image, listing.held_out) else self.scenes).append(scene)
-        self.unlabelled = [(path, s.face_share) for s in data.unlabelled for path in list_images(root / s.path)]
+        self.unlabelled = [
+            (path, source.face_share)
+            for source in data.unlabelled
+            for path in list_images(root / source.path) * source.frequency
+            if not is_held_out(path, source.held_out)
+        ]
+        self.boxed_faces = [
+            (scene.image, square)
+            for scene in self.scenes
+            for box in scene.boxes[~scene.invalid].tolist()
+            if (square := Square.of_box(*box)).size >= SMALLEST_BOXED_FACE
+        ]
         self.no_face = [path for folder in data.no_face for path in list_images(root / folder)]
+        # Every picture in which it is known where no face is.
+        self.backgrounds = [*(Scene(path, np.empty((0, 4)), np.empty(0, bool)) for path in self.no_face), *self.scenes]
         self.cutouts = [path for folder in data.cutouts for path in list_images(root / folder)]
 
     def draw_face(self, rng: Generator) -> TrainingFace:
@@ -95,6 +110,22 @@ class Corpus:
             return label_with_teacher(root / source.path, source, self.schema, workspace)[: source.first_rows]
         faces = read_faces(root / source.path, self.schema.points, source.split, source.format, source.first_rows)
         return [face for face in faces if np.isfinite(face.shape).mean() >= source.least_labelled]
+
+    def _frequencies(self, data: Data) -> Array:
+        frequencies = np.array([entry.source.frequency for entry in self.faces])
+        if data.favour_unusual:
+            oddness = np.array([self._oddness(entry.face.shape) for entry in self.faces])
+            favour = (oddness / np.median(oddness)).clip(0.5, MOST_FAVOUR) ** data.favour_unusual
+            for source in data.faces:
+                own = np.array([entry.source is source for entry in self.faces])
+                frequencies[own] *= favour[own] * own.sum() / max(favour[own].sum(), 1e-9)
+        return frequencies
+
+    def _oddness(self, shape: Array) -> float:
+        """How far a shape is from the mean one, in face sizes."""
+        known = np.isfinite(shape)
+        scale, shift = fit_similarity(self.mean_shape[known], shape[known], np.ones(known.sum()))
+        return float(np.abs(self.mean_shape * scale + shift - shape)[known].mean() / self.square_of(shape).size) + 1e-6
 
     def _mean_shape(self) -> Array:
         """Centred, of unit size, and averaged with its mirror image, which makes it upright."""

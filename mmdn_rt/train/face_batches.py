@@ -7,12 +7,15 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from mmdn_rt.datasets.records import LabelledFace
 from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Array, Square, Window, as_points
 from mmdn_rt.train.augment import degrade, occlude, random_square, recolour
+from mmdn_rt.train.conventions import convention_of
 from mmdn_rt.train.corpus import Corpus, pick, pixels, stack
-from mmdn_rt.train.mining import NO_NEGATIVES, picture_of, unpack
+from mmdn_rt.train.mining import NO_NEGATIVES, draw_mined
 from mmdn_rt.train.recipe import LandmarkRecipe
+from mmdn_rt.train.reshaping import bend, lower_lids, stretch
 
 
 class FaceBatches:
@@ -21,7 +24,7 @@ class FaceBatches:
     def __init__(self, recipe: LandmarkRecipe, corpus: Corpus) -> None:
         if recipe.batch.unlabelled_pairs and not corpus.unlabelled:
             raise InputError("batch.unlabelled_pairs is set, but data.unlabelled holds no picture.")
-        if recipe.batch.mine_from_step and not (recipe.batch.negatives and (corpus.no_face or corpus.scenes)):
+        if recipe.batch.mine_from_step and not (recipe.batch.negatives and corpus.backgrounds):
             raise InputError("batch.mine_from_step needs batch.negatives, and data.no_face or data.scenes.")
         self.recipe, self.corpus = recipe, corpus
         self.side, self.augmentation = recipe.network.input_size, recipe.augmentation
@@ -54,13 +57,13 @@ class FaceBatches:
         face, settings = entry.face, self.augmentation
         spread = 2.5 if rng.random() < settings.rough_placement else rng.uniform(settings.calmest, 1.0)
         window = self._place(self.corpus.square_of(face.shape), rng, spread)
-        crop, points = window.cut(pixels(face.image)), as_points(window.from_image(face.shape))
-        covered = np.zeros(len(points), bool) if face.occluded is None else face.occluded
-        if rng.random() < settings.stretch:
-            crop, points = self._stretch(crop, points, rng)
-        if rng.random() < settings.mirror:
+        crop, shape = self._reshaped(face, window, rng)
+        covered = np.zeros(len(shape), bool) if face.occluded is None else face.occluded
+        mirrored = rng.random() < settings.mirror
+        if mirrored:
             crop, covered = cv2.flip(crop, 1), covered[self.mirror_order]
-            points = points[self.mirror_order] * (-1, 1) + (self.side - 1, 0)
+            shape = self.side - 1 - shape[self.mirror_order].conj()
+        square, points = self.corpus.square_of(shape), as_points(shape)
         known = np.isfinite(points.sum(1))
         points = np.where(known[:, None], points, self.side / 2).astype(np.float32)
         if rng.random() < settings.occlusion:
@@ -74,21 +77,26 @@ class FaceBatches:
             "covered": covered,
             "weight": np.array(entry.source.weight, np.float32),
             "misplaced": np.array(entry.source.misplaced),
+            "convention": np.array(convention_of(self.recipe.data.faces, entry.source, mirrored)),
+            "face_axis": as_points(np.array(cmath.rect(square.size, square.roll))),
         }
 
-    def _stretch(self, crop: Array, points: Array, rng: Generator) -> tuple[Array, Array]:
-        """A slight perspective warp, which stands in for other head shapes and camera angles."""
-        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32) * self.side
-        outward = np.sign(corners - 1) * 0.01 * self.side
-        moved = corners + outward + rng.normal(0, 0.035 * self.side, (4, 2))
-        matrix = cv2.getPerspectiveTransform(corners, moved.astype(np.float32))
-        warped = np.column_stack([points, np.ones(len(points))]) @ matrix.T
-        crop = cv2.warpPerspective(crop, matrix, (self.side, self.side), borderMode=cv2.BORDER_REPLICATE)
-        return crop, warped[:, :2] / warped[:, 2:]
+    def _reshaped(self, face: LabelledFace, window: Window, rng: Generator) -> tuple[Array, Array]:
+        settings, image, shape = self.augmentation, pixels(face.image), face.shape
+        if rng.random() < settings.lowered_lids:
+            image, shape = lower_lids(image, shape, self.corpus.schema, rng)
+        crop, shape = window.cut(image), window.from_image(shape)
+        if rng.random() < settings.bend:
+            crop, shape = bend(crop, shape, rng)
+        return stretch(crop, shape, rng) if rng.random() < settings.stretch else (crop, shape)
 
     def _pair(self, rng: Generator) -> tuple[list[Array], Array]:
         """Two crops of one face, and the affine map from the second's pixels to the first's."""
-        image, face = self.corpus.draw_unlabelled(rng)
+        if self.corpus.boxed_faces and rng.random() < self.recipe.batch.boxed_share:
+            path, face = pick(self.corpus.boxed_faces, rng)
+            image = pixels(path)
+        else:
+            image, face = self.corpus.draw_unlabelled(rng)
         first, second = self._place(face, rng, 0.6), self._place(face, rng, 0.8)
         views = [first.cut(image), self._finish(second.cut(image), rng)]
         return views, Window((second.origin - first.origin) / first.step, second.step / first.step, 0, 0).matrix()
@@ -96,8 +104,8 @@ class FaceBatches:
     def _negative(self, mined: Array, rng: Generator) -> Array:
         """A crop on which the tracker must give up."""
         if len(mined) and rng.random() < 0.5:
-            number, square = unpack(mined[int(len(mined) * rng.random() ** 1.5)])  # the worst come first
-            crop = self._place(square, rng, 0.6).cut(picture_of(self.corpus, number)[0])
+            scene, square = draw_mined(self.corpus, mined, rng)
+            crop = self._place(square, rng, 0.6).cut(pixels(scene.image))
             return cv2.flip(crop, 1) if rng.random() < 0.5 else crop
         kind = rng.random()
         if kind < 0.5 and self.corpus.no_face:

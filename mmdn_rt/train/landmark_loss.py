@@ -7,7 +7,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from mmdn_rt.network.heatmaps import boundary_logits, jensen_shannon, landmark_logits, log_distribution, soft_argmax
 from mmdn_rt.network.mmdn import MMDN, Heatmaps
 from mmdn_rt.network.search import confidence_logit
-from mmdn_rt.train.recipe import Batch, Loss
+from mmdn_rt.train.conventions import LabelOffsets, register
+from mmdn_rt.train.recipe import LandmarkRecipe
 
 # Confidence is trained towards one half at an error of this share of the crop's side.
 HALF_CONFIDENCE_ERROR = 0.035
@@ -19,20 +20,15 @@ def _length(vectors: Tensor) -> Tensor:
     return (vectors.square().sum(-1) + 1e-4).sqrt()
 
 
-def register(labels: Tensor, predicted: Tensor, known: Tensor) -> Tensor:
-    """Shift and scale (B, L, 2) labels onto the predicted points, keeping their shape."""
-    share = (known / known.sum(1, keepdim=True))[..., None]
-    shape = labels - (labels * share).sum(1, keepdim=True)
-    scale = (shape * predicted * share).sum((1, 2), keepdim=True) / (shape**2 * share).sum((1, 2), keepdim=True)
-    return shape * scale.clamp(0.9, 1.1) + (predicted * share).sum(1, keepdim=True)
-
-
 class LandmarkLoss(nn.Module):
-    def __init__(self, network: MMDN, settings: Loss, sizes: Batch) -> None:
+    def __init__(self, network: MMDN, recipe: LandmarkRecipe) -> None:
         super().__init__()
-        self.network, self.settings, self.sizes = network, settings, sizes
+        self.network, self.settings, self.sizes = network, recipe.loss, recipe.batch
         self.size = network.config.map_size
         self.lines = list(network.schema.boundaries.values())
+        sources = recipe.data.faces
+        anchored = any(source.defines_points for source in sources)
+        self.offsets = LabelOffsets(sources, network.schema.points) if anchored else None
 
     def forward(self, batch: dict[str, Tensor], progress: Tensor) -> dict[str, Tensor]:
         """Each weighted term. `progress` runs from 0 to 1 over the training."""
@@ -49,13 +45,12 @@ class LandmarkLoss(nn.Module):
         found, variance = search.locate(maps[:, :count], maps[:, count:])
         points, landmarks, boundaries = found[:labelled], maps[:labelled, :count], maps[:labelled, count:]
 
-        truth = self.network.to_map(batch["points"])
-        registered = register(truth, points.detach(), batch["known"])
-        truth = truth + (registered - truth) * (batch["misplaced"] * ramp)[:, None, None]
+        labels = self._labels(batch, points.detach(), ramp)
+        truth = labels.detach()
         inside = ((truth > -0.5) & (truth < self.size - 0.5)).all(2)
         weight = (batch["known"] & inside) * batch["weight"][:, None]
         target = landmark_logits(truth, self.size, settings.landmark_sigma)
-        error = _length(points - truth)
+        error = _length(points - labels)
 
         # Step 1 (Eq. 30) fixes the weights and searches; step 2 (Eq. 31) fixes its result and descends.
         with torch.no_grad():
@@ -76,6 +71,15 @@ class LandmarkLoss(nn.Module):
         if pairs:
             terms["consistency"] = ramp * self._consistency(found[labelled:], batch["second_to_first"])
         return terms
+
+    def _labels(self, batch: dict[str, Tensor], found: Tensor, ramp: Tensor) -> Tensor:
+        """In heatmap pixels, less their source's habits and misplacement."""
+        labels = batch["points"]
+        if self.offsets is not None:
+            labels = labels + ramp * self.offsets(batch["convention"], batch["face_axis"])
+        labels = self.network.to_map(labels)
+        correction = register(labels, found, batch["known"]) - labels
+        return labels + correction * (batch["misplaced"] * ramp)[:, None, None]
 
     def _divergence(self, log_predicted: Tensor, target_logits: Tensor) -> Tensor:
         log_target = log_distribution(target_logits)

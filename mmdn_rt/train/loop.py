@@ -75,12 +75,13 @@ def train(recipe: Recipe, data: Path, out: Path, workers: int | None = None) -> 
     torch.manual_seed(schedule.seed)
     task = make_task(recipe, corpus)
     network = task.network.to(fabric.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    average, optimizers = copy.deepcopy(network).eval(), Optimizers(network, schedule)
-    checkpoint = Checkpoint(checkpoint_path, recipe, task.card, average, network, optimizers.all)
+    learner = task.loss.to(fabric.device)  # it holds the network, and may have weights of its own
+    average, optimizers = copy.deepcopy(network).eval(), Optimizers(learner, schedule)
+    checkpoint = Checkpoint(checkpoint_path, recipe, task.card, average, learner, optimizers.all)
     done, mined = checkpoint.restore()
     if (first := fabric.broadcast(done)) != done:
         raise InputError(f"The first machine is at step {first}, this one at {done}. They must all see the same --out.")
-    loss = fabric.setup_module(torch.compile(task.loss) if schedule.compile else task.loss)  # type: ignore[arg-type]
+    loss = fabric.setup_module(torch.compile(learner) if schedule.compile else learner)  # type: ignore[arg-type]
     if workers is None:
         workers = 1 if fabric.device.type == "cpu" else min(max(usable_cores() // torch.cuda.device_count() - 1, 1), 12)
     loader = Loader(task.make_batch, schedule.seed, fabric.global_rank, workers)
@@ -93,7 +94,7 @@ def train(recipe: Recipe, data: Path, out: Path, workers: int | None = None) -> 
         if not nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT_NORM).isfinite():
             raise MmdnError(f"The gradient is not finite at step {step}. Lower schedule.learning_rate.")
         optimizers.step(step)
-        network.zero_grad()
+        learner.zero_grad()
         # Early on the average is short, so that it soon forgets the random start.
         _move_towards(average, network, 1 / min(step // 8 + 1, schedule.averaged_steps))
         return terms

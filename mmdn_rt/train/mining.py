@@ -1,16 +1,16 @@
-"""Hard negatives for the face score.
-
-A tracker moves its crop to wherever the points fall, so it settles on the most face-like view of a
-dog or a fold of cloth. Random crops rarely show that view. Mining finds it the way the tracker does.
-"""
+"""Hard negatives: the places that a network most wrongly takes for a face."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import torch
 from numpy.random import Generator
 
+from mmdn_rt.datasets.records import Scene
+from mmdn_rt.detectors.builtin import read_cells
 from mmdn_rt.geometry import Array, Square, as_complex
+from mmdn_rt.network.detector import FaceDetector
 from mmdn_rt.network.mmdn import MMDN
 from mmdn_rt.train.augment import random_square
 from mmdn_rt.train.corpus import Corpus, pixels
@@ -19,26 +19,33 @@ POOL_SIZE, FRESH_STARTS, PASSES, BATCH = 1200, 2400, 3, 32
 # Otherwise a few pictures would fill the pool.
 MOST_PER_PICTURE = 4
 SMALLEST_SQUARE = 20
+LEAST_MINED_SCORE = 0.3
 
-# A row for each negative: the number of its picture, then x, y, size and roll.
+# A row for each negative, the worst first: its number in `Corpus.backgrounds`, then x, y, size and roll.
 NO_NEGATIVES = np.empty((0, 5))
 
 
-def picture_of(corpus: Corpus, number: int) -> tuple[Array, Array]:
-    """A picture, counting those with no face and then the scenes, and the boxes of its faces."""
-    if number < len(corpus.no_face):
-        return pixels(corpus.no_face[number]), np.empty((0, 4))
-    scene = corpus.scenes[number - len(corpus.no_face)]
-    return pixels(scene.image), scene.boxes
-
-
-def unpack(row: Array) -> tuple[int, Square]:
+def _unpack(row: Array) -> tuple[int, Square]:
     number, x, y, size, roll = row.tolist()
     return int(number), Square(complex(x, y), size, roll)
 
 
+def draw_mined(corpus: Corpus, mined: Array, rng: Generator) -> tuple[Scene, Square]:
+    number, square = _unpack(mined[int(len(mined) * rng.random() ** 1.5)])
+    return corpus.backgrounds[number], square
+
+
+def _pool_of(scored: list[tuple[float, int, Square]]) -> Array:
+    rows, uses = [], Counter[int]()
+    for _, number, square in sorted(scored, key=lambda entry: -entry[0]):
+        uses[number] += 1
+        if uses[number] <= MOST_PER_PICTURE:
+            rows.append((number, square.centre.real, square.centre.imag, square.size, square.roll))
+    return np.array(rows[:POOL_SIZE]).reshape(-1, 5)
+
+
 def _shows_no_face(corpus: Corpus, number: int, square: Square) -> bool:
-    boxes = picture_of(corpus, number)[1]
+    boxes = corpus.backgrounds[number].boxes.tolist()
     return square.size > SMALLEST_SQUARE and all(square.overlap(Square.of_box(*box)) < 0.08 for box in boxes)
 
 
@@ -47,14 +54,18 @@ def _random_start(corpus: Corpus, rng: Generator) -> tuple[int, Square]:
     number = int(
         len(corpus.no_face) + rng.integers(len(corpus.scenes)) if in_scene else rng.integers(len(corpus.no_face))
     )
-    square = random_square(picture_of(corpus, number)[0], rng, 0.08 if in_scene else 0.2).scaled(0.8)
+    square = random_square(pixels(corpus.backgrounds[number].image), rng, 0.08 if in_scene else 0.2).scaled(0.8)
     return number, square if rng.random() < 0.6 else Square(square.centre, square.size, rng.uniform(0, math.tau))
 
 
 @torch.no_grad()
-def mine(network: MMDN, corpus: Corpus, crop_scale: float, pool: Array, rng: Generator) -> Array:
-    """The places that now score highest, among the old pool and where fresh random starts lead."""
-    candidates = [unpack(row) for row in pool] + [_random_start(corpus, rng) for _ in range(FRESH_STARTS)]
+def mine_crops(network: MMDN, corpus: Corpus, crop_scale: float, pool: Array, rng: Generator) -> Array:
+    """The places that now score highest, among the old pool and where fresh random starts lead.
+
+    A tracker moves its crop to wherever the points fall, so it settles on the most face-like view of a
+    dog or a fold of cloth. Random crops rarely show that view. This finds it the way the tracker does.
+    """
+    candidates = [_unpack(row) for row in pool] + [_random_start(corpus, rng) for _ in range(FRESH_STARTS)]
     side, device = network.config.input_size, next(network.parameters()).device
     scored: list[tuple[float, int, Square]] = []
     for _ in range(PASSES):
@@ -64,7 +75,10 @@ def mine(network: MMDN, corpus: Corpus, crop_scale: float, pool: Array, rng: Gen
             batch = candidates[start : start + BATCH]
             windows = [square.scaled(crop_scale).window(side) for _, square in batch]
             crops = np.stack(
-                [window.cut(picture_of(corpus, number)[0]) for (number, _), window in zip(batch, windows, strict=True)]
+                [
+                    window.cut(pixels(corpus.backgrounds[number].image))
+                    for (number, _), window in zip(batch, windows, strict=True)
+                ]
             )
             points, _, scores = (output.cpu().numpy() for output in network(torch.from_numpy(crops).to(device)))
             for (number, square), window, shape, score in zip(
@@ -75,10 +89,19 @@ def mine(network: MMDN, corpus: Corpus, crop_scale: float, pool: Array, rng: Gen
         candidates = [
             (number, square) for _, number, square in sorted(moved, key=lambda entry: -entry[0])[: len(moved) // 3]
         ]
+    return _pool_of(scored)
 
-    rows, uses = [], np.zeros(len(corpus.no_face) + len(corpus.scenes), int)
-    for _, number, square in sorted(scored, key=lambda entry: -entry[0]):
-        uses[number] += 1
-        if uses[number] <= MOST_PER_PICTURE:
-            rows.append((number, square.centre.real, square.centre.imag, square.size, square.roll))
-    return np.array(rows[:POOL_SIZE]).reshape(-1, 5)
+
+@torch.no_grad()
+def mine_tiles(detector: FaceDetector, corpus: Corpus, side: int, rng: Generator) -> Array:
+    """The tiles around the detector's surest false alarms, on one view of each of many pictures."""
+    device, scored = next(detector.parameters()).device, []
+    for number in rng.integers(len(corpus.backgrounds), size=FRESH_STARTS).tolist():
+        image = pixels(corpus.backgrounds[number].image)
+        view = random_square(image, rng, 0.5).scaled(1.4)
+        tile = view.window(side)
+        cells = detector(torch.from_numpy(tile.cut(image, 2)[None]).to(device)).cpu().numpy()
+        for score, square in read_cells(cells, [tile], LEAST_MINED_SCORE)[:MOST_PER_PICTURE]:
+            if _shows_no_face(corpus, number, square):
+                scored.append((score, number, Square(square.centre, view.size, view.roll)))
+    return _pool_of(scored)

@@ -50,6 +50,8 @@ class FaceSource(Settings):
     weight: PositiveFloat = 1.0
     # The shapes are right but sit a little off: shift and scale them onto the network's own points.
     misplaced: bool = False
+    # These labels say where the points lie. Other sources, and all mirror images, then get a learnt offset a point.
+    defines_points: bool = False
 
 
 class UnlabelledSource(Settings):
@@ -57,6 +59,8 @@ class UnlabelledSource(Settings):
 
     path: str
     face_share: Share
+    held_out: Share = 0.0
+    frequency: PositiveInt = 1
 
 
 class SceneSource(Settings):
@@ -71,6 +75,8 @@ class Data(Settings):
     credits: tuple[str, ...] = ()
     landmark_schema: str = "ibug68"
     faces: tuple[FaceSource, ...] = Field(min_length=1)
+    # From 0 to 1: how much more often than the others of their source turned and grimacing faces are drawn.
+    favour_unusual: Share = 0.0
     unlabelled: tuple[UnlabelledSource, ...] = ()
     scenes: tuple[SceneSource, ...] = ()
     # Folders of pictures with no face: negatives, and the texture of pasted occluders.
@@ -92,6 +98,8 @@ class Augmentation(Settings):
     rough_placement: Share = 0.25
     mirror: Share = 0.5
     stretch: Share = 0.5
+    bend: Share = 0.0
+    lowered_lids: Share = 0.0
     occlusion: Share = 0.35
     colour: Share = 0.8
     degradation: Share = 0.4
@@ -100,6 +108,8 @@ class Augmentation(Settings):
 class Batch(Settings):
     labelled: PositiveInt
     unlabelled_pairs: NonNegativeInt = 0
+    # This share of the pairs show a face from the scenes. They are the small and hard ones that the score must pass.
+    boxed_share: Share = 0.0
     negatives: NonNegativeInt = 0
     # From this step on, half of the negatives are the network's own false alarms, mined at each
     # checkpoint. 0 is never.
@@ -145,6 +155,8 @@ class DetectorRecipe(_Recipe):
     kind: Literal["detector"]
     network: DetectorConfig
     batch: PositiveInt
+    # This share of the tiles show the detector's own false alarms, mined at each checkpoint.
+    mined_share: Share = 0.0
     tile_size: PositiveInt = Field(multiple_of=32)
     smallest_face: PositiveFloat
     largest_face: PositiveFloat

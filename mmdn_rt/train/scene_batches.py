@@ -8,11 +8,13 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from mmdn_rt.datasets.records import Scene
 from mmdn_rt.geometry import Array, Square, Window
 from mmdn_rt.model_card import DETECTOR_STRIDE
 from mmdn_rt.network.detector import BASE_SIZE
 from mmdn_rt.train.augment import degrade, occlude, random_square, recolour
 from mmdn_rt.train.corpus import Corpus, pick, pixels, stack
+from mmdn_rt.train.mining import NO_NEGATIVES, draw_mined
 from mmdn_rt.train.recipe import DetectorRecipe
 
 
@@ -24,30 +26,29 @@ class Annotation:
     counts: bool = True
 
 
+# The pixels, the faces, and the cells that may or may not hold another.
+Tile = tuple[Array, list[Annotation], Array]
+
+
 class SceneBatches:
     def __init__(self, recipe: DetectorRecipe, corpus: Corpus) -> None:
         self.recipe, self.corpus, self.side = recipe, corpus, recipe.tile_size
         centres = np.arange(self.side // DETECTOR_STRIDE) * DETECTOR_STRIDE + (DETECTOR_STRIDE - 1) / 2
         self.cells = centres + 1j * centres[:, None]
 
-    def __call__(self, rng: Generator, mined: Array | None = None) -> dict[str, Array]:
-        return stack([self._sample(rng, rng.random()) for _ in range(self.recipe.batch)])
+    def __call__(self, rng: Generator, mined: Array = NO_NEGATIVES) -> dict[str, Array]:
+        hard = round(self.recipe.mined_share * self.recipe.batch) if len(mined) else 0
+        tiles = [self._around_false_alarm(mined, rng) for _ in range(hard)]
+        for _ in range(self.recipe.batch - hard):
+            tiles.append(self._scene(rng) if self.corpus.scenes and rng.random() < 0.45 else self._collage(rng))
+        return stack([self._sample(tile, rng) for tile in tiles])
 
     def of_scenes(self, rng: Generator, count: int) -> dict[str, Array]:
         """A batch with no pasted face in it."""
-        return stack([self._sample(rng, 0.0) for _ in range(count)])
+        return stack([self._sample(self._scene(rng), rng) for _ in range(count)])
 
-    def _sample(self, rng: Generator, kind: float) -> dict[str, Array]:
-        if kind < 0.5 and self.corpus.scenes:
-            tile, faces, unknown = self._scene(rng)
-        else:
-            tile, faces, unknown = self._background(rng), [], np.zeros(self.cells.shape, bool)
-            # Without decoys, the detector would learn to find anything that was pasted.
-            for _ in range(rng.integers(4) if self.corpus.no_face else 0):
-                image = pixels(pick(self.corpus.no_face, rng))
-                self._paste(tile, image, random_square(image, rng, 0.5).scaled(0.6), self._spot(rng), rng)
-            for _ in range(0 if kind > 0.85 else 8):
-                self._paste_face(tile, faces, unknown, rng)
+    def _sample(self, made: Tile, rng: Generator) -> dict[str, Array]:
+        tile, faces, unknown = made
         if rng.random() < 0.8:
             tile = recolour(tile, rng)
         if rng.random() < 0.4:
@@ -55,11 +56,11 @@ class SceneBatches:
         return {"tiles": tile, **self._targets(faces, unknown)}
 
     def _face_size(self, rng: Generator) -> float:
-        smallest, largest = self.recipe.smallest_face, self.recipe.largest_face
+        smallest, largest = 0.8 * self.recipe.smallest_face, self.recipe.largest_face
         return float(smallest * (largest / smallest) ** (rng.random() ** 1.3))
 
     def _roll(self, rng: Generator) -> float:
-        return rng.normal(0, 0.2) if rng.random() < 0.55 else rng.uniform(-math.pi, math.pi)
+        return rng.normal(0, 0.2) if rng.random() < 0.75 else rng.uniform(-math.pi, math.pi)
 
     def _window_on(self, face: Square, rng: Generator) -> Window:
         """A tile that shows this face at a random size, roll and place."""
@@ -67,23 +68,39 @@ class SceneBatches:
         centre = face.centre + complex(*rng.uniform(-0.35, 0.35, 2)) * span
         return Square(centre, span, face.roll + self._roll(rng)).window(self.side)
 
-    def _scene(self, rng: Generator) -> tuple[Array, list[Annotation], Array]:
+    def _scene(self, rng: Generator) -> Tile:
         scene = pick(self.corpus.scenes, rng)
-        image, boxes = pixels(scene.image), scene.boxes
-        if rng.random() < 0.5:
-            right = image.shape[1] - 1
-            image, boxes = cv2.flip(image, 1), boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (right, 0, right, 0)
-        squares = [Square.of_box(*box) for box in boxes]
+        image, squares = pixels(scene.image), [Square.of_box(*box) for box in scene.boxes]
         sharp = [square for square in squares if square.size >= 0.8 * self.recipe.smallest_face]
-        if sharp and rng.random() < 0.7:
-            window = self._window_on(pick(sharp, rng), rng)
-        else:
-            window = self._window_anywhere(image, rng)
-        faces = [
-            Annotation(window.seen(square), 0.3, not invalid and square.size >= 0.6 * self.recipe.smallest_face)
-            for square, invalid in zip(squares, scene.invalid, strict=True)
-        ]
-        return window.cut(image, 2), faces, np.zeros(self.cells.shape, bool)
+        on_face = sharp and rng.random() < 0.85
+        return self._view(
+            scene, self._window_on(pick(sharp, rng), rng) if on_face else self._window_anywhere(image, rng), rng
+        )
+
+    def _around_false_alarm(self, mined: Array, rng: Generator) -> Tile:
+        scene, square = draw_mined(self.corpus, mined, rng)
+        centre = square.centre + complex(*rng.uniform(-0.3, 0.3, 2)) * square.size
+        nearby = Square(centre, square.size * math.exp(rng.normal(0, 0.12)), square.roll + rng.normal(0, 0.1))
+        return self._view(scene, nearby.window(self.side), rng)
+
+    def _view(self, scene: Scene, window: Window, rng: Generator) -> Tile:
+        tile, faces = window.cut(pixels(scene.image), 2), []
+        mirrored = rng.random() < 0.5
+        for box, invalid in zip(scene.boxes.tolist(), scene.invalid, strict=True):
+            square = Square.of_box(*box)
+            seen, counts = window.seen(square), not invalid and square.size >= 0.6 * self.recipe.smallest_face
+            faces.append(Annotation(seen.mirrored(self.side) if mirrored else seen, 0.3, counts))
+        return cv2.flip(tile, 1) if mirrored else tile, faces, np.zeros(self.cells.shape, bool)
+
+    def _collage(self, rng: Generator) -> Tile:
+        tile, faces, unknown = self._background(rng), list[Annotation](), np.zeros(self.cells.shape, bool)
+        # Without decoys, the detector would learn to find anything that was pasted.
+        for _ in range(rng.integers(4) if self.corpus.no_face else 0):
+            image = pixels(pick(self.corpus.no_face, rng))
+            self._paste(tile, image, random_square(image, rng, 0.5).scaled(0.6), self._spot(rng), rng)
+        for _ in range(8 if rng.random() < 0.85 else 0):
+            self._paste_face(tile, faces, unknown, rng)
+        return tile, faces, unknown
 
     def _window_anywhere(self, image: Array, rng: Generator) -> Window:
         height, width = image.shape[:2]
@@ -104,14 +121,13 @@ class SceneBatches:
         spot = self._spot(rng)
         if any(abs(spot.centre - other.square.centre) < 1.2 * spot.size + 0.6 * other.square.size for other in faces):
             return
-        if self.corpus.unlabelled and rng.random() < 0.45:
+        if self.corpus.unlabelled and rng.random() < 0.65:
             (image, face), precision = self.corpus.draw_unlabelled(rng), 0.15
         else:
             labelled = self.corpus.draw_face(rng).face
             image, face, precision = pixels(labelled.image), self.corpus.square_of(labelled.shape), 1.0
         if rng.random() < 0.5:
-            image = cv2.flip(image, 1)
-            face = Square(image.shape[1] - 1 - face.centre.conjugate(), face.size, -face.roll)
+            image, face = cv2.flip(image, 1), face.mirrored(image.shape[1])
         self._paste(tile, image, face, spot, rng)
         # The rim of a portrait may show part of a neighbour who has no label.
         distance = np.abs(self.cells - spot.centre) / spot.size
@@ -141,13 +157,14 @@ class SceneBatches:
         geometry = np.zeros((5, *self.cells.shape), np.float32)
         for face in faces:
             square = face.square
-            if square.size < 0.5 * self.recipe.smallest_face:
+            outside = abs(square.centre - complex(self.side, self.side) / 2) > 0.75 * self.side + square.size
+            if outside or square.size < 0.5 * self.recipe.smallest_face:
                 continue
             offset = square.centre - self.cells
             distance = np.abs(offset)
             unknown = unknown | (distance < max(0.4 * square.size, 1.2 * DETECTOR_STRIDE))
             near = distance < max(0.17 * square.size, 0.75 * DETECTOR_STRIDE)
-            in_range = 0.85 * self.recipe.smallest_face < square.size < 1.15 * self.recipe.largest_face
+            in_range = 0.7 * self.recipe.smallest_face < square.size < 1.15 * self.recipe.largest_face
             if face.counts and in_range and near.any():
                 # The square root keeps large faces, which own many cells, from drowning small ones.
                 share[near], precision[near] = near.sum() ** -0.5, face.precision

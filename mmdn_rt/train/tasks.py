@@ -22,7 +22,7 @@ from mmdn_rt.train.face_batches import FaceBatches
 from mmdn_rt.train.fine_tuning import load_trunk, start_from
 from mmdn_rt.train.landmark_loss import LandmarkLoss
 from mmdn_rt.train.loading import MakeBatch
-from mmdn_rt.train.mining import mine
+from mmdn_rt.train.mining import mine_crops, mine_tiles
 from mmdn_rt.train.recipe import DetectorRecipe, LandmarkRecipe, Recipe
 from mmdn_rt.train.scene_batches import SceneBatches
 from mmdn_rt.train.teacher import teacher_card
@@ -38,7 +38,7 @@ class Task:
     loss: nn.Module
     validate: Callable[[nn.Module], dict[str, float]]
     # From the trained network, the step and the hard negatives so far, to those for the next steps.
-    mine: Callable[[nn.Module, int, Array], Array] = lambda trained, step, pool: pool
+    mine: Callable[[nn.Module, int, Array], Array]
 
 
 def load_corpus(recipe: Recipe, data: Path, workspace: Path) -> Corpus:
@@ -88,7 +88,13 @@ def _detector_task(recipe: DetectorRecipe, corpus: Corpus) -> Task:
         terms = DetectorLoss(trained)({key: torch.from_numpy(array).to(device) for key, array in batch.items()}, 1.0)
         return {name: float(term) for name, term in terms.items()}
 
-    return Task(network, card, SceneBatches(recipe, corpus), DetectorLoss(network), validate)
+    def mine_negatives(trained: nn.Module, step: int, pool: Array) -> Array:
+        assert isinstance(trained, FaceDetector)
+        if not (recipe.mined_share and corpus.backgrounds and step < recipe.schedule.steps):
+            return pool
+        return mine_tiles(trained, corpus, recipe.tile_size, np.random.default_rng([recipe.schedule.seed, step]))
+
+    return Task(network, card, SceneBatches(recipe, corpus), DetectorLoss(network), validate, mine_negatives)
 
 
 def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:
@@ -120,7 +126,7 @@ def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:
         assert isinstance(trained, MMDN)
         if not 0 < recipe.batch.mine_from_step <= step < recipe.schedule.steps:
             return pool
-        return mine(trained, corpus, recipe.crop_scale, pool, np.random.default_rng([recipe.schedule.seed, step]))
+        return mine_crops(trained, corpus, recipe.crop_scale, pool, np.random.default_rng([recipe.schedule.seed, step]))
 
-    loss = LandmarkLoss(network, recipe.loss, recipe.batch)
+    loss = LandmarkLoss(network, recipe)
     return Task(network, card, FaceBatches(recipe, corpus), loss, validate, mine_negatives)

@@ -1,25 +1,31 @@
 """Distillation: a teacher labels pictures once, and the student trains on them as on any others."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rich.progress import track
 
-from mmdn_rt.backends.onnx_runtime import open_session
+from mmdn_rt.backends.onnx_runtime import card_of, open_session
 from mmdn_rt.datasets.formats import read_faces
 from mmdn_rt.datasets.records import LabelledFace
+from mmdn_rt.detectors.protocol import Effort
 from mmdn_rt.errors import InputError
 from mmdn_rt.files import digest, replacing
-from mmdn_rt.geometry import Array
+from mmdn_rt.geometry import Array, Square, as_points
 from mmdn_rt.images import list_images, read_image
-from mmdn_rt.model_card import LandmarkCard, find_model, read_card
+from mmdn_rt.model_card import LandmarkCard, find_model
 from mmdn_rt.schemas import Schema
+from mmdn_rt.tracking.fitting import HOPELESS_SCORE, KEEP_SCORE, Fit, fit, fit_once
 from mmdn_rt.tracking.landmarker import Landmarker
+from mmdn_rt.tracking.steps import run
 from mmdn_rt.train.recipe import FaceSource
 
-# In face sizes. A face that the teacher labels differently in a mirror is one that it does not know.
-LARGEST_DISAGREEMENT = 0.035
+# In face sizes. A face that the teacher labels differently from view to view is one that it does not know.
+LARGEST_DISAGREEMENT = 0.025
+# Each face is seen at these sizes and rolls, and so is its mirror image.
+VIEWS = ((0.97, 0.06), (1.05, -0.06))
 COVERED_BELOW = 0.25
 # Smaller faces hold too little detail to learn from.
 SMALLEST_FACE = 48
@@ -27,7 +33,7 @@ SMALLEST_FACE = 48
 
 def teacher_card(teacher: str) -> LandmarkCard:
     path = find_model(teacher, ".onnx")
-    return read_card(open_session(path).get_modelmeta().custom_metadata_map, path, LandmarkCard)
+    return card_of(open_session(path), path, LandmarkCard)
 
 
 def label_with_teacher(folder: Path, source: FaceSource, schema: Schema, workspace: Path) -> list[LabelledFace]:
@@ -53,20 +59,27 @@ def label_with_teacher(folder: Path, source: FaceSource, schema: Schema, workspa
     return read_faces(path, schema.points, "all")
 
 
-def _label(teacher: Landmarker, path: Path) -> list[tuple[Array, Array]]:
-    """Each face's points, averaged with those from its mirror image, and their visibility."""
-    image, order, labels = read_image(path), teacher.schema.mirror_order, []
-    mirrored = np.ascontiguousarray(image[:, ::-1])
+def _label(teacher: Landmarker, path: Path) -> Iterator[tuple[Array, Array]]:
+    """Each face's points and their visibility, as the mean of several views.
 
-    def reflect(points: Array) -> Array:
-        return points[order] * (-1, 1) + (image.shape[1] - 1, 0)
-
-    for face in teacher.detect(image):
-        twin = teacher.refine(mirrored, reflect(face.landmarks))
-        if twin is None:
+    It takes faces that `detect` would find too unclear, as a student has most to learn from those.
+    """
+    image, networks, layout = read_image(path), teacher.networks, teacher.layout
+    width, order = image.shape[1], teacher.schema.mirror_order
+    picture, mirror = teacher.picture(image), teacher.picture(image[:, ::-1])
+    proposals = run(networks, teacher.new_scanner().propose(picture, image, Effort()))
+    faces: list[Fit] = []
+    for found in run(networks, fit(layout, picture, proposals, 2)):
+        if found.score < HOPELESS_SCORE or any(found.is_same_face(other) for other in faces):
             continue
-        other = reflect(twin.landmarks)
-        if np.linalg.norm(other - face.landmarks, axis=1).mean() < LARGEST_DISAGREEMENT * np.ptp(other, axis=0).max():
-            covered = (face.confidence + twin.confidence[order]) / 2 < COVERED_BELOW
-            labels.append(((face.landmarks + other) / 2, np.where(covered, 1, 2)))
-    return labels
+        views = [
+            Square(found.square.centre, found.square.size * zoom, found.square.roll + turn) for zoom, turn in VIEWS
+        ]
+        plain = run(networks, fit_once(layout, picture, views))
+        mirrored = run(networks, fit_once(layout, mirror, [view.mirrored(width) for view in views]))
+        shapes = np.array([*(one.shape for one in plain), *(width - 1 - one.shape[order].conj() for one in mirrored)])
+        confidence = np.mean([*(one.confidence for one in plain), *(one.confidence[order] for one in mirrored)], 0)
+        agrees = np.abs(shapes - shapes.mean(0)).mean() < LARGEST_DISAGREEMENT * found.square.size
+        if agrees and min(one.score for one in plain + mirrored) > KEEP_SCORE:
+            faces.append(found)
+            yield as_points(shapes.mean(0)), np.where(confidence < COVERED_BELOW, 1, 2)

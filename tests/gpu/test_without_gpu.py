@@ -1,6 +1,7 @@
 """The parts of the GPU back ends that a CPU can run, and their errors where there is no GPU."""
 
-import numpy as np
+from functools import partial
+
 import pytest
 import torch
 
@@ -9,6 +10,7 @@ from mmdn_rt.backends.comparison import HALF_PRECISION, Comparison
 from mmdn_rt.backends.cuda.device_arrays import dlpack_gpu, from_dlpack
 from mmdn_rt.backends.profile import Profile, load_profile
 from mmdn_rt.backends.tensorrt.cache import read_engine, write_engine
+from mmdn_rt.export.graphs import run_in_torch
 from mmdn_rt.network.storage import load_network
 from tests.scenes import ROOT, command
 
@@ -53,20 +55,12 @@ def test_the_torch_back_ends_fp16_network_matches_fp32(name):
     from mmdn_rt.backends.torch_gpu import for_inference
 
     network, card = load_network(name)
-
-    def runner(module):
-        @torch.no_grad()
-        def run(cuts):
-            outputs = module(torch.from_numpy(np.stack([picture.cut(window) for picture, window, _ in cuts])))
-            return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
-
-        return run
-
     half = for_inference(network, torch.device("cpu"))
     if name == "fast":
         half.search = network.search  # the kernel's part, which is FP32
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in half.modules())
-    assert Comparison(card, runner(network), 4).check(name, runner(half), HALF_PRECISION).pixels > 0
+    reference = Comparison(card, partial(run_in_torch, network), 4)
+    assert reference.check(name, partial(run_in_torch, half), HALF_PRECISION).pixels > 0
 
 
 def test_the_cache_returns_only_whole_engines_of_the_same_key(tmp_path, monkeypatch):

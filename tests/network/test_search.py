@@ -11,7 +11,8 @@ from mmdn_rt.network.heatmaps import boundary_logits, landmark_logits
 from mmdn_rt.network.mmdn import MMDN, Heatmaps
 from mmdn_rt.network.search import BoundarySearch
 from mmdn_rt.schemas import Schema, load_schema
-from mmdn_rt.train.landmark_loss import LandmarkLoss, register
+from mmdn_rt.train.conventions import register
+from mmdn_rt.train.landmark_loss import LandmarkLoss
 from mmdn_rt.train.recipe import Batch, load_recipe
 from tests.scenes import ROOT
 
@@ -71,7 +72,9 @@ def test_points_are_found_between_pixels_and_in_corners():
 
 def test_the_eta_term_alone_lowers_the_error():
     recipe = load_recipe(ROOT / "train/fast")
-    loss = LandmarkLoss(MMDN(recipe.network, load_schema("ibug68")), recipe.loss, Batch(labelled=1))
+    loss = LandmarkLoss(
+        MMDN(recipe.network, load_schema("ibug68")), recipe.model_copy(update={"batch": Batch(labelled=1)})
+    )
     truth = torch.full((1, 68, 2), 15.3)
     maps = torch.cat([landmark_logits(truth + 1.5, 32, 1.5), torch.zeros(1, 13, 1024)], 1).requires_grad_()
     known = torch.ones(1, 68, dtype=torch.bool)

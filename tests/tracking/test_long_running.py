@@ -45,6 +45,30 @@ def test_four_streams_on_four_threads_equal_serial(clips):
         assert np.array_equal(list(pool.map(alone, clips)), [alone(clip) for clip in clips])
 
 
+def test_two_threads_give_the_same_faces_as_one(astronaut):
+    clip = [frame_of(*((astronaut, 110 + 200 * n + 4 * index + 180j, 80) for n in range(3)))[0] for index in range(4)]
+    with Tracker(backend="onnxruntime", threads=2) as tracker:
+        points = points_of(tracker, clip)
+    assert points.shape[:2] == (4, 3)
+    assert np.array_equal(points, alone(clip))
+
+
+@on_linux
+def test_a_used_landmarker_works_in_a_forked_process():
+    code = """
+import multiprocessing
+from mmdn_rt import Landmarker
+from mmdn_rt.portrait import portrait
+landmarker = Landmarker(backend="onnxruntime", threads=2)
+def count():
+    return len(landmarker.detect(portrait()))
+count()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(count).get(30))
+"""
+    assert python("-c", code).stdout == "1\n"
+
+
 def test_create_run_and_close_on_three_threads():
     code = """
 from concurrent.futures import ThreadPoolExecutor as Pool

@@ -39,9 +39,12 @@ def log_of(out):
     return [json.loads(line) for line in (out / "log.jsonl").read_text().splitlines()]
 
 
-def test_a_run_with_mining_resumes_exactly(recipes, faces, tmp_path, monkeypatch):
+def test_a_run_with_mining_and_label_offsets_resumes_exactly(recipes, faces, tmp_path, monkeypatch):
     monkeypatch.setattr(mining, "FRESH_STARTS", 30)
-    whole = train(recipes / "tiny", faces, tmp_path / "whole", "batch.mine_from_step=2", workers=1)
+    changes = ["batch.mine_from_step=2", "batch.boxed_share=0.5", 'data.faces=[{path="labelled", defines_points=true}]']
+    whole = train(recipes / "tiny", faces, tmp_path / "whole", *changes, workers=1)
+    as_labelled, mirrored = read_tensors(tmp_path / "whole/checkpoint.safetensors")[0]["offsets/table"]
+    assert (as_labelled.any(), mirrored.any()) == (False, True)
     save = Checkpoint.save
 
     def save_and_stop(self, step, mined):
@@ -53,8 +56,8 @@ def test_a_run_with_mining_resumes_exactly(recipes, faces, tmp_path, monkeypatch
         patch.setattr(Checkpoint, "save", save_and_stop)
         for _ in range(3):
             with pytest.raises(KeyboardInterrupt):
-                train(recipes / "tiny", faces, tmp_path / "parts", "batch.mine_from_step=2")
-    assert same_weights(whole, train(recipes / "tiny", faces, tmp_path / "parts", "batch.mine_from_step=2"))
+                train(recipes / "tiny", faces, tmp_path / "parts", *changes)
+    assert same_weights(whole, train(recipes / "tiny", faces, tmp_path / "parts", *changes))
     with pytest.raises(InputError, match=r"another recipe.*batch"):
         train(recipes / "tiny", faces, tmp_path / "parts")
 
@@ -99,7 +102,36 @@ def test_two_processes_under_torchrun(recipes, faces, tmp_path):
     assert not same_weights(tmp_path / "two/tiny.safetensors", train(recipes / "tiny", faces, tmp_path / "one"))
 
 
-def test_a_detector_trains_from_scratch_and_is_used(recipes, faces, tmp_path):
+def test_mining_finds_the_detectors_false_alarms_and_shows_them_again(recipes, faces, tmp_path, monkeypatch):
+    monkeypatch.setattr(mining, "FRESH_STARTS", 40)
+    shutil.copytree(faces, tmp_path / "data")
+    shutil.copy(faces / "labelled/1.jpg", tmp_path / "data/empty/unmarked.jpg")
+    recipe = load_recipe(recipes / "detector", ["mined_share=1"])
+    corpus = load_corpus(recipe, tmp_path / "data", tmp_path)
+    detector, task = load_network("detector")[0], make_task(recipe, corpus)
+    mined = task.mine(detector, 2, mining.NO_NEGATIVES)
+    number, x, y = mined[0, :3]
+    assert corpus.backgrounds[int(number)].image.name == "unmarked.jpg"
+    assert abs(complex(x, y) - (100 + 100j)) < 15
+    batch = task.make_batch(np.random.default_rng(0), mined[:1])
+    with torch.no_grad():
+        scores = detector(torch.from_numpy(batch["tiles"]))[:, 0].numpy()
+    assert scores[batch["negative"]].max() > 0.5
+
+
+def test_unusual_shapes_are_drawn_more_often(recipes, faces, tmp_path):
+    shutil.copytree(faces, tmp_path / "data")
+    points = np.loadtxt(faces / "labelled/1.pts", skiprows=3, max_rows=68) - 1
+    points[48:, 1] += 12
+    put(tmp_path / "data/labelled/1.pts", pts_text(points))
+    recipe = load_recipe(recipes / "tiny", ['data.faces=[{path="labelled"}]', "data.favour_unusual=1"])
+    corpus, rng = load_corpus(recipe, tmp_path / "data", tmp_path), np.random.default_rng(0)
+    share = np.mean([corpus.draw_face(rng) is corpus.faces[1] for _ in range(2000)])
+    assert share == pytest.approx(3 / 10, abs=0.04)
+
+
+def test_a_detector_trains_from_scratch_and_is_used(recipes, faces, tmp_path, monkeypatch):
+    monkeypatch.setattr(mining, "FRESH_STARTS", 30)
     weights = train(recipes / "detector", faces, tmp_path, "schedule.precision=bf16")
     assert load_network(weights)[1].terms == "Ours."
     assert command("export", weights, "--out", tmp_path, "--no-engine").returncode == 0

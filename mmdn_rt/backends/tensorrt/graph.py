@@ -19,6 +19,8 @@ from mmdn_rt.files import digest
 from mmdn_rt.model_card import Card, CardT, LandmarkCard, read_card
 
 PLUGIN_NAMESPACE, SEARCH_OP = "mmdn_rt", "BoundarySearch"
+# Ends the name of a weight that is kept in FP16 and cast to FP32.
+STORED_SUFFIX = "/stored"
 
 _ALWAYS_HALF = {"Conv", "ConvTranspose"}
 _HALF_IF_FED_HALF = {"Relu", "Add", "Mul", "MaxPool", "AveragePool", "Resize"}
@@ -29,7 +31,17 @@ def load_graph(path: Path, kind: type[CardT]) -> tuple[onnx.ModelProto, CardT]:
         model = onnx.load_from_string(path.read_bytes())
     except DecodeError as error:
         raise ModelError(f"{path} is damaged or is not an ONNX model: {error}") from error
+    _widen_stored(model.graph)
     return model, read_card({entry.key: entry.value for entry in model.metadata_props}, path, kind)
+
+
+def _widen_stored(graph: onnx.GraphProto) -> None:
+    """Make a compact graph a plain one."""
+    for tensor in graph.initializer:
+        if tensor.name.endswith(STORED_SUFFIX):
+            graph.node.remove(next(node for node in graph.node if tensor.name in node.input))
+            weights = numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name.removesuffix(STORED_SUFFIX)))
 
 
 def plugin_name(card: LandmarkCard) -> str:
