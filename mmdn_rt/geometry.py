@@ -57,16 +57,16 @@ class Square:
     def around(cls, shape: Array, roll: float = 0.0) -> "Square":
         """The smallest square with this roll that holds the complex points."""
         turn = cmath.rect(1.0, roll)
-        upright = shape / turn
-        x, y = upright.real, upright.imag
-        left, right, top, bottom = float(x.min()), float(x.max()), float(y.min()), float(y.max())
+        ordered = (shape / turn).astype(complex, copy=False).view(float).reshape(-1, 2)
+        ordered.sort(0)  # on so few points, one sort is quicker than four extremes
+        (left, top), (right, bottom) = ordered[0].tolist(), ordered[-1].tolist()
         centre = complex(left + right, top + bottom) / 2
         return cls(centre * turn, max(right - left, bottom - top), roll)
 
     @classmethod
     def of_face(cls, shape: Array, mean_shape: Array) -> "Square":
-        """The square around a face's points, rolled as its best fit to the upright mean shape."""
-        return cls.around(shape, cmath.phase(np.vdot(mean_shape, shape - shape.mean())))
+        """The square around a face's points, rolled as its best fit to the upright mean shape, whose mean is 0."""
+        return cls.around(shape, cmath.phase(np.vdot(mean_shape, shape)))
 
     @classmethod
     def of_box(cls, x0: float, y0: float, x1: float, y1: float) -> "Square":
@@ -186,6 +186,6 @@ def square_of_labels(shape: Array, mean_shape: Array) -> Square:
     """As `Square.of_face`, where some points are NaN. If most are, the mean shape stands in for them."""
     known = np.isfinite(shape)
     if known.mean() >= 0.5:
-        return Square.of_face(shape[known], mean_shape[known])
+        return Square.of_face(shape[known], mean_shape[known] - mean_shape[known].mean())
     scale, shift = fit_similarity(mean_shape[known], shape[known], np.ones(known.sum()))
-    return Square.of_face(np.where(known, shape, mean_shape * scale + shift), mean_shape)
+    return Square.of_face(np.where(known, shape, mean_shape * scale + shift), mean_shape - mean_shape.mean())

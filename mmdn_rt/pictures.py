@@ -66,7 +66,7 @@ def check_array(image: object) -> Array:
     return image
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class HostPicture:
     pixels: Array  # (H, W, C), each row contiguous
     color: Color

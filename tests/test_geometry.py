@@ -44,6 +44,7 @@ def test_a_large_face_does_not_alias(scale):
 def test_a_faces_square_moves_with_the_face(seed):
     rng = np.random.default_rng(seed)
     mean, weights = as_complex(rng.normal(size=(20, 2))), rng.random(20)
+    mean -= mean.mean()
     scale, shift = cmath.rect(rng.uniform(10, 90), rng.uniform(-3, 3)), complex(*rng.normal(size=2) * 100)
     before, after = Square.of_face(mean, mean), Square.of_face(mean * scale + shift, mean)
     expected = (before.centre * scale + shift, before.size * abs(scale), cmath.phase(scale))

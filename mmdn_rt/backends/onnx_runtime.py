@@ -90,52 +90,56 @@ def _joined(results: list[list[Array]]) -> list[Array]:
     return results[0] if len(results) == 1 else [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 
-class _Runner:
-    """One network. Small ones share out whole inputs, as a layer is done before a second thread could be woken."""
+class _Errand:
+    """Inputs handed to a helper thread."""
 
-    def __init__(self, graph: Path, threads: int) -> None:
-        is_large = graph.stat().st_size > LARGE_GRAPH_BYTES
-        self.session, self.precision = open_fastest(graph, threads if is_large else 1)
-        self._lanes = 1 if is_large else threads
-        self._helpers = ThreadPoolExecutor(max(self._lanes - 1, 1), "mmdn_rt network")
+    def __init__(self, helpers: ThreadPoolExecutor, session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> None:
+        self.cuts, self._session = cuts, session
+        self._work = helpers.submit(run_session, session, cuts)
 
-    def __call__(self, cuts: Sequence[Cut]) -> list[Array]:
-        if len(cuts) == 1 or self._lanes == 1:
-            return run_session(self.session, cuts)
-        share = math.ceil(len(cuts) / self._lanes)
-        own, *parts = (cuts[start : start + share] for start in range(0, len(cuts), share))
-        handed_out = [self._helpers.submit(run_session, self.session, part) for part in parts]
-        results = [run_session(self.session, own)]
-        # A helper may not have begun: on a busy machine, or in a forked process, which has none.
-        for part, work in zip(parts, handed_out, strict=True):
-            results.append(run_session(self.session, part) if work.cancel() else work.result())
-        return _joined(results)
-
-    def close(self) -> None:
-        self._helpers.shutdown()
-        del self.session
+    def result(self) -> list[Array]:
+        # It may not have begun: on a busy machine, or in a forked process, which has no helpers.
+        return run_session(self._session, self.cuts) if self._work.cancel() else self._work.result()
 
 
 class OnnxRuntimeBackend:
+    """Threads share a large network's layers. A small one's are done before a thread could be woken, so
+    there they share out whole inputs."""
+
     name = "onnxruntime"
 
     def __init__(self, model: str | Path, detector: str | Path, threads: int | None = None) -> None:
         model_path, detector_path = find_model(model, ".onnx"), find_model(detector, ".onnx")
-        threads = threads or default_threads()
-        self._network, self._detector = _Runner(model_path, threads), _Runner(detector_path, threads)
-        self.precision = self._network.precision
-        self.card = card_of(self._network.session, model_path, LandmarkCard)
-        self.detector_card = card_of(self._detector.session, detector_path, DetectorCard)
+        self._threads = threads or default_threads()
+        self._is_large = model_path.stat().st_size > LARGE_GRAPH_BYTES
+        self._network, self.precision = open_fastest(model_path, self._threads if self._is_large else 1)
+        self._detector, _ = open_fastest(detector_path, 1)
+        self.card = card_of(self._network, model_path, LandmarkCard)
+        self.detector_card = card_of(self._detector, detector_path, DetectorCard)
+        self._helpers = ThreadPoolExecutor(max(self._threads - 1, 1), "mmdn_rt network")
+        self._expected: _Errand | None = None
 
     def picture(self, image: object, color: Color) -> HostPicture:
         return HostPicture.of(image, color)
 
     def landmarks(self, crops: Sequence[Cut]) -> Landmarks:
-        return Landmarks(*self._network(crops))
+        return Landmarks(*(run_session if self._is_large else self._share_out)(self._network, crops))
+
+    def expect_tiles(self, tiles: Sequence[Cut]) -> None:
+        if self._threads > 1 and not self._is_large:
+            self._expected = _Errand(self._helpers, self._detector, tiles)
 
     def detect(self, tiles: Sequence[Cut]) -> Array:
-        return self._detector(tiles)[0]
+        expected, self._expected = self._expected, None
+        if expected is not None and expected.cuts == tiles:
+            return expected.result()[0]
+        return self._share_out(self._detector, tiles)[0]
 
     def close(self) -> None:
-        self._network.close()
-        self._detector.close()
+        self._helpers.shutdown()
+        self._network = self._detector = self._expected = None
+
+    def _share_out(self, session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> list[Array]:
+        share = math.ceil(len(cuts) / self._threads)
+        errands = [_Errand(self._helpers, session, cuts[at : at + share]) for at in range(share, len(cuts), share)]
+        return _joined([run_session(session, cuts[:share]), *(errand.result() for errand in errands)])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from mmdn_rt.detectors.protocol import Effort
 from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Square
-from mmdn_rt.pictures import Picture
+from mmdn_rt.pictures import Cut, Picture
 from mmdn_rt.tracking.steps import Steps
 
 BoxDetector = Callable[[Any], ArrayLike | None]
@@ -37,6 +37,9 @@ class BoxScanner:
     def __init__(self, detector: BoxDetector) -> None:
         self._detector = detector
         self._due = 0.0
+
+    def upcoming_tiles(self, picture: Picture, share: float) -> list[Cut]:
+        return []
 
     def propose(self, picture: Picture, image: object, effort: Effort) -> Steps[list[Square]]:
         yield from ()  # the function does its own work, and needs none of our networks

@@ -4,6 +4,7 @@ A stream takes the tiles in turn, a few a frame, so that looking for newcomers m
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -18,11 +19,15 @@ from mmdn_rt.tracking.fitting import is_taken
 from mmdn_rt.tracking.steps import Request, Steps
 
 PROPOSAL_SCORE = 0.5
+# While faces are being followed, a proposal that scores less is made only once in this many searches.
+SURE_SCORE, SEARCHES_PER_DOUBT = 0.7, 4
 TILE_OVERLAP = 24
-# The network was trained on faces down to 0.85 of its nominal smallest. At this share, the usual 32
+# The network was trained on faces somewhat under its nominal smallest. At this share, the usual 32
 # pixels come to a step of exactly 2, where one bilinear sample is the mean of the four pixels under it.
 SMALLEST_SHARE = 16 / 17
 MOST_TILES = 4096
+
+Levels = tuple[tuple[Window, ...], ...]
 
 
 def default_min_face(width: int, height: int) -> float:
@@ -38,9 +43,7 @@ def _starts(length: float) -> list[float]:
 
 
 @lru_cache(maxsize=64)
-def pyramid(
-    width: int, height: int, min_face: float, smallest: float, largest: float
-) -> tuple[tuple[Window, ...], ...]:
+def pyramid(width: int, height: int, min_face: float, smallest: float, largest: float) -> Levels:
     """The tiles of each level, coarsest first, for a network that sees faces of `smallest` to `largest` pixels."""
     finest = min_face / (SMALLEST_SHARE * smallest)
     coarsest = max(min(width, height) / (0.9 * largest), finest)
@@ -85,39 +88,63 @@ def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SC
     return kept
 
 
+def _cuts(picture: Picture, tiles: Iterable[Window]) -> list[Cut]:
+    # A coarse tile spans the frame, and more samples would cost more than the network does.
+    return [Cut(picture, tile, 1 if abs(tile.step) < 2.01 else 2) for tile in tiles]
+
+
 class BuiltinScanner:
     def __init__(self, card: DetectorCard, min_face: float | None) -> None:
         self._card, self._min_face = card, min_face
-        self._turn = 0.0
+        self._searches = 0.0  # how many times it has been over the frame, a few tiles at a time
         self._idle_turn = 0
+        self._doubted: list[tuple[float, Square]] = []
+
+    def upcoming_tiles(self, picture: Picture, share: float) -> list[Cut]:
+        return _cuts(picture, self._in_turn(self._levels(picture), share))
 
     def propose(self, picture: Picture, image: object, effort: Effort) -> Steps[list[Square]]:
-        min_face = self._min_face or default_min_face(picture.width, picture.height)
-        levels = pyramid(picture.width, picture.height, min_face, self._card.smallest_face, self._card.largest_face)
-        tiles = self._due(levels, effort)
+        levels = self._levels(picture)
+        tiles = self._in_turn(levels, effort.share)
         if effort.share < 1:
-            middle = math.sqrt(self._card.smallest_face * self._card.largest_face)
-            tiles += [Square(lost.centre, lost.size / middle * TILE_SIZE).window(TILE_SIZE) for lost in effort.lost]
+            self._searches += effort.share
+            tiles += [tile for tile in self._extra(levels, effort) if tile not in tiles]
         if not tiles:
             return []
-        # A coarse tile spans the frame, and more samples would cost more than the network does.
-        cells = yield Request("detector", [Cut(picture, tile, 1 if abs(tile.step) < 2.01 else 2) for tile in tiles])
-        scored = [
-            (score**2 * square.size, square)
-            for score, square in read_cells(cells, tiles)
-            if square.size > 0.6 * min_face
-        ]
-        return [square for _, square in sorted(scored, key=lambda entry: -entry[0])]
+        cells = yield Request("detector", _cuts(picture, tiles))
+        found = [entry for entry in read_cells(cells, tiles) if entry[1].size > 0.6 * self._smallest(picture)]
+        if effort.share < 1 and not effort.idle and not effort.lost:
+            found = [(score, square) for score, square in found if score > SURE_SCORE or self._is_new_doubt(square)]
+        return [square for _, square in sorted(found, key=lambda entry: -(entry[0] ** 2) * entry[1].size)]
 
-    def _due(self, levels: tuple[tuple[Window, ...], ...], effort: Effort) -> list[Window]:
+    def _smallest(self, picture: Picture) -> float:
+        return self._min_face or default_min_face(picture.width, picture.height)
+
+    def _levels(self, picture: Picture) -> Levels:
+        card = self._card
+        return pyramid(picture.width, picture.height, self._smallest(picture), card.smallest_face, card.largest_face)
+
+    def _in_turn(self, levels: Levels, share: float) -> list[Window]:
         tiles = [tile for level in levels for tile in level]
-        if effort.share >= 1:
+        if share >= 1:
             return tiles
-        start, self._turn = self._turn, self._turn + effort.share * len(tiles)
-        due = [tiles[turn % len(tiles)] for turn in range(int(start), int(self._turn))]
+        first, last = (int(searches * len(tiles)) for searches in (self._searches, self._searches + share))
+        return [tiles[turn % len(tiles)] for turn in range(first, last)]
+
+    def _extra(self, levels: Levels, effort: Effort) -> Iterator[Window]:
         if effort.idle:
             # Most users have one large face, and should not wait a whole interval for it.
             coarse = [tile for level in levels[:-1] or levels for tile in level]
             self._idle_turn += 1
-            due.append(coarse[self._idle_turn % len(coarse)])
-        return list(dict.fromkeys(due))
+            yield coarse[self._idle_turn % len(coarse)]
+        middle = math.sqrt(self._card.smallest_face * self._card.largest_face)
+        for lost in effort.lost:
+            yield Square(lost.centre, lost.size / middle * TILE_SIZE).window(TILE_SIZE)
+
+    def _is_new_doubt(self, square: Square) -> bool:
+        """A face-like patch of background would otherwise cost a run of the landmark network in every search."""
+        self._doubted = [(when, old) for when, old in self._doubted if self._searches - when < SEARCHES_PER_DOUBT]
+        if is_taken(square, (old for _, old in self._doubted)):
+            return False
+        self._doubted.append((self._searches, square))
+        return True

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from mmdn_rt.geometry import Square
-from mmdn_rt.pictures import Picture
+from mmdn_rt.pictures import Cut, Picture
 from mmdn_rt.tracking.steps import Steps
 
 
@@ -19,6 +19,10 @@ class Effort(NamedTuple):
 
 class Scanner(Protocol):
     """A detector at work on one stream. It remembers how far its search has come."""
+
+    def upcoming_tiles(self, picture: Picture, share: float) -> list[Cut]:
+        """What `propose` will ask the detector for, given this share of a search, if no face is lost."""
+        ...
 
     def propose(self, picture: Picture, image: object, effort: Effort) -> Steps[list[Square]]:
         """Likely faces, the most prominent first. `image` is the frame as the caller gave it."""

@@ -18,6 +18,7 @@ class Layout:
         square = Square.around(shape)
         # Upright, in a square of size 1 around the origin: "face units".
         self.mean_shape = (shape - square.centre) / square.size
+        self._centred = self.mean_shape - self.mean_shape.mean()
         nearness = np.exp(-(np.abs(self.mean_shape - self.mean_shape[:, None]) ** 2) / (2 * NEIGHBOUR_DISTANCE**2))
         self.neighbours = nearness / nearness.sum(1, keepdims=True)
 
@@ -35,7 +36,7 @@ class Layout:
         self.skull = self.rigidity**3
 
     def square(self, shape: Array) -> Square:
-        return Square.of_face(shape, self.mean_shape)
+        return Square.of_face(shape, self._centred)
 
     def placement(self, shape: Array) -> tuple[complex, complex]:
         """The a and b that carry face units z to a * z + b in the image. Expression hardly moves them."""

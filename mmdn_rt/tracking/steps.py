@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 
 class Request(NamedTuple):
-    network: Literal["landmarks", "detector"]
+    # "detector soon" gets no answer. It tells a driver with a thread to spare which tiles will be asked for.
+    network: Literal["landmarks", "detector", "detector soon"]
     cuts: list[Cut]
 
 
@@ -28,7 +29,10 @@ def run(backend: Backend, steps: Steps[T]) -> T:
             network, cuts = steps.send(answer)
         except StopIteration as finished:
             return finished.value
-        answer = backend.landmarks(cuts) if network == "landmarks" else backend.detect(cuts)
+        if network == "detector soon":
+            backend.expect_tiles(cuts)
+        else:
+            answer = backend.landmarks(cuts) if network == "landmarks" else backend.detect(cuts)
 
 
 def run_together(backend: Backend, jobs: Sequence[Steps[T]]) -> list[T | Exception]:
@@ -39,7 +43,8 @@ def run_together(backend: Backend, jobs: Sequence[Steps[T]]) -> list[T | Excepti
         requests = {}
         for index, answer in answers.items():
             try:
-                requests[index] = jobs[index].send(answer)
+                request = jobs[index].send(answer)
+                requests[index] = next(jobs[index]) if request.network == "detector soon" else request
             except StopIteration as finished:
                 results[index] = finished.value
             except Exception as error:

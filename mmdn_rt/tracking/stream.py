@@ -11,7 +11,7 @@ from mmdn_rt.tracking.appearance import CutDetector, face_signature
 from mmdn_rt.tracking.face import Face
 from mmdn_rt.tracking.fitting import KEEP_SCORE, LARGEST_MISFIT, Fit, confirm, fit
 from mmdn_rt.tracking.landmarker import Landmarker, check_number
-from mmdn_rt.tracking.steps import Steps
+from mmdn_rt.tracking.steps import Request, Steps
 from mmdn_rt.tracking.track import Track
 
 ASSUMED_FRAME_TIME = 1 / 30
@@ -83,8 +83,13 @@ class Stream:
             track.unseen += elapsed
             track.crossed_cut |= cut
         self._tracks = [track for track in self._tracks if not track.has_expired(self._settings.lost_timeout)]
+        share = min(elapsed / max(self._settings.detect_interval, 1e-9), 1.0)
+        is_routine = not cut and all(track.visible for track in self._tracks)
+        has_room = 0 < len(self._tracks) < self._landmarker.max_faces
+        if is_routine and has_room and (tiles := self._scanner.upcoming_tiles(picture, share)):
+            yield Request("detector soon", tiles)
         just_lost = yield from self._follow(picture)
-        yield from self._search(picture, image, elapsed, cut, just_lost)
+        yield from self._search(picture, image, share, cut, just_lost)
         return [
             track.fit.face(track.id, self._layout, picture, track.smoothed) for track in self._tracks if track.visible
         ]
@@ -114,15 +119,12 @@ class Stream:
             track.hide(kept)
         return lost
 
-    def _search(
-        self, picture: Picture, image: object, elapsed: float, cut: bool, just_lost: list[Track]
-    ) -> Steps[None]:
+    def _search(self, picture: Picture, image: object, share: float, cut: bool, just_lost: list[Track]) -> Steps[None]:
         """Spend this frame's share of the detector's work, and take on the faces that it finds."""
         known = [track.fit for track in self._tracks if track.visible]
         room = self._landmarker.max_faces - len(known)
         if room <= 0:
             return
-        share = min(elapsed / max(self._settings.detect_interval, 1e-9), 1.0)
         if self._since_search > SHORTEST_SHOT and (cut or self._since_search == math.inf or (just_lost and not known)):
             share, self._since_search = 1.0, 0.0
         hidden = [track for track in self._tracks if not track.visible]

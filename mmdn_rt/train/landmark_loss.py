@@ -13,7 +13,7 @@ from mmdn_rt.train.recipe import LandmarkRecipe
 # Confidence is trained towards one half at an error of this share of the crop's side.
 HALF_CONFIDENCE_ERROR = 0.035
 # Some unlabelled pictures show little more than an ear, so their word that this is a face counts less.
-UNLABELLED_FACE_WEIGHT = 0.3
+UNLABELLED_FACE_WEIGHT = 0.6
 
 
 def _length(vectors: Tensor) -> Tensor:

@@ -167,7 +167,7 @@ _RECIPE: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator
 
 
 def _read_fields(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A file's settings, laid over those of the file that it `extends`."""
+    """A file's settings, laid over those of the file or files that it `extends`."""
     if not path.is_file() and Path(f"{path}.toml").is_file():
         path = Path(f"{path}.toml")
     if path.resolve() in extended_by:
@@ -179,9 +179,9 @@ def _read_fields(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, An
     schema = own["data"].get("landmark_schema") if isinstance(own.get("data"), dict) else None
     if isinstance(schema, str) and (path.parent / schema).is_file():
         own["data"]["landmark_schema"] = str((path.parent / schema).resolve())
-    fields = (
-        _read_fields(path.parent / str(own.pop("extends")), (*extended_by, path.resolve())) if "extends" in own else {}
-    )
+    fields, parents = dict[str, Any](), own.pop("extends", [])
+    for parent in parents if isinstance(parents, list) else [parents]:
+        _merge(fields, _read_fields(path.parent / str(parent), (*extended_by, path.resolve())))
     _merge(fields, own)
     return fields
 

@@ -126,6 +126,9 @@ class GpuBackend:
     def landmarks(self, crops: Sequence[Cut]) -> Landmarks:
         return Landmarks(*self._run(self._network, crops))
 
+    def expect_tiles(self, tiles: Sequence[Cut]) -> None:
+        """One stream does the GPU's work in order, so an early start would gain nothing."""
+
     def detect(self, tiles: Sequence[Cut]) -> Array:
         return self._run(self._detector, tiles)[0]
 
