@@ -26,8 +26,9 @@ TRAIN = $(BIN)/mmdn-rt train --data "$$MMDN_RT_DATA"
 EXPORT = $(BIN)/mmdn-rt export --no-engine
 SHIP = $(EXPORT) --compact --out runs/weights
 weights: .venv/.test
-	$(TRAIN) train/detector --out runs/detector
-	$(SHIP) runs/detector/detector.safetensors
+	$(TRAIN) train/shipped/detector_1 --out runs/detector
+	$(TRAIN) train/shipped/detector --out runs/shipped/detector
+	$(SHIP) runs/shipped/detector/detector.safetensors
 	cp runs/weights/detector.onnx runs/weights/detector.int8.onnx runs/weights/detector.safetensors mmdn_rt/weights
 	$(TRAIN) train/fast --out runs/fast
 	$(TRAIN) train/accurate --out runs/accurate

@@ -18,8 +18,6 @@ Array = NDArray[Any]
 # Bilinear samples further apart than this many pixels skip detail, which then aliases.
 WIDEST_SAMPLE_STEP = 1.5
 MOST_SAMPLES_PER_AXIS = 8
-# From this step on, halving the image first loses no detail that the window could show.
-HALVING_STEP = 2.2
 _SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 # OpenCV warps this many pixels on the calling thread. For more it wakes a pool that `threads` does not bound.
 BAND_PIXELS = 1 << 14
@@ -148,9 +146,11 @@ class Window:
 
         With fewer than the default `most_samples`, a large window is cheaper but may alias.
         """
-        if abs(self.step) > HALVING_STEP and most_samples == MOST_SAMPLES_PER_AXIS:
-            return self._cut_from_halved(image)
         samples = self.samples_per_axis(most_samples)
+        if samples > 2 and most_samples == MOST_SAMPLES_PER_AXIS:
+            return self._cut_from_halved(image)
+        if self.step == 2 and most_samples == 1 and (pixels := self._pairs_under(image)) is not None:
+            return _halved(pixels)  # most of the detector's tiles
         fine = self if samples == 1 else self.finer(samples)
         rows = max(BAND_PIXELS // (fine.width * samples), 1) * samples
         matrix, bands = fine.matrix(), []
@@ -172,14 +172,25 @@ class Window:
         width, height = (right - left) // 2, (bottom - top) // 2
         if not width or not height:
             return self.cut(image, 1)
-        halved, rows = np.empty((height, width, *image.shape[2:]), image.dtype), max(BAND_PIXELS // width, 1)
-        for row in range(0, height, rows):
-            band = halved[row : row + rows]
-            source = image[top + 2 * row : top + 2 * (row + len(band)), left : left + 2 * width]
-            cv2.resize(source, (width, len(band)), band, interpolation=cv2.INTER_AREA)
-        return Window((self.origin - complex(left + 0.5, top + 0.5)) / 2, self.step / 2, self.width, self.height).cut(
-            halved
-        )
+        inside = Window((self.origin - complex(left + 0.5, top + 0.5)) / 2, self.step / 2, self.width, self.height)
+        return inside.cut(_halved(image[top : top + 2 * height, left : left + 2 * width]))
+
+    def _pairs_under(self, image: Array) -> Array | None:
+        """The image's pixels under the window, if each of the window's is the mean of four of them."""
+        corner = self.origin - (0.5 + 0.5j)
+        left, top = max(int(corner.real), 0), max(int(corner.imag), 0)
+        pixels = image[top : top + 2 * self.height, left : left + 2 * self.width]
+        is_whole = corner == complex(left, top) and pixels.shape[:2] == (2 * self.height, 2 * self.width)
+        return pixels if is_whole else None
+
+
+def _halved(image: Array) -> Array:
+    height, width = image.shape[0] // 2, image.shape[1] // 2
+    halved, rows = np.empty((height, width, *image.shape[2:]), image.dtype), max(BAND_PIXELS // width, 1)
+    for row in range(0, height, rows):
+        band = halved[row : row + rows]
+        cv2.resize(image[2 * row : 2 * (row + len(band))], (width, len(band)), band, interpolation=cv2.INTER_AREA)
+    return halved
 
 
 def square_of_labels(shape: Array, mean_shape: Array) -> Square:

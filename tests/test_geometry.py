@@ -54,6 +54,14 @@ def test_a_faces_square_moves_with_the_face(seed):
     assert square_of_labels(few, mean).centre == pytest.approx(after.centre)
 
 
+@pytest.mark.parametrize("corner", [0, 7 + 12j, -2 + 4j, 30 + 30j, 3.5 + 2j])
+@pytest.mark.parametrize("channels", [(), (1,), (3,)])
+def test_a_window_of_exactly_half_the_size_is_the_same_by_either_route(corner, channels):
+    image = np.random.default_rng(0).integers(0, 256, (60, 80, *channels), np.uint8)
+    exact, nearly = (Window(corner + 0.5 + 0.5j, step, 30, 20).cut(image, 1) for step in (2, 2 + 1e-9))
+    assert np.abs(exact.squeeze().astype(int) - nearly).max() <= 1
+
+
 def test_overlap():
     square = Square(0j, 10)
     assert [

@@ -1,6 +1,5 @@
 """The CPU back end."""
 
-import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,8 +25,6 @@ if _QUIET:
 
 # The layers are small: further threads cost the application more than they save.
 DEFAULT_THREADS = 2
-# Larger batches run no faster on a CPU, and onnxruntime never gives their memory back.
-LARGEST_BATCH = 4
 # `fast` is under this and `accurate` over it, however their weights are stored.
 LARGE_GRAPH_BYTES = 6e6
 MADE_FROM_KEY = "mmdn_rt_made_from"
@@ -78,28 +75,29 @@ def open_fastest(graph: Path, threads: int | None) -> tuple[onnxruntime.Inferenc
     return open_session(graph, threads), "fp32"
 
 
-def run_session(session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> list[Array]:
-    results, input_name = [], session.get_inputs()[0].name
-    for start in range(0, len(cuts), LARGEST_BATCH):
-        pixels = [picture.cut(window, samples) for picture, window, samples in cuts[start : start + LARGEST_BATCH]]
-        results.append(session.run(None, {input_name: pixels[0][None] if len(pixels) == 1 else np.stack(pixels)}))
-    return _joined(results)
+def _run_one(session: onnxruntime.InferenceSession, cut: Cut) -> list[Array]:
+    return session.run(None, {session.get_inputs()[0].name: cut.picture.cut(cut.window, cut.most_samples)[None]})
 
 
 def _joined(results: list[list[Array]]) -> list[Array]:
     return results[0] if len(results) == 1 else [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 
-class _Errand:
-    """Inputs handed to a helper thread."""
+def run_session(session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> list[Array]:
+    """One at a time: a CPU gains little from a batch, and a result's last bits would depend on its company."""
+    return _joined([_run_one(session, cut) for cut in cuts])
 
-    def __init__(self, helpers: ThreadPoolExecutor, session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> None:
-        self.cuts, self._session = cuts, session
-        self._work = helpers.submit(run_session, session, cuts)
+
+class _Errand:
+    """An input handed to the helper threads."""
+
+    def __init__(self, helpers: ThreadPoolExecutor, session: onnxruntime.InferenceSession, cut: Cut) -> None:
+        self._session, self._cut = session, cut
+        self._work = helpers.submit(_run_one, session, cut)
 
     def result(self) -> list[Array]:
-        # It may not have begun: on a busy machine, or in a forked process, which has no helpers.
-        return run_session(self._session, self.cuts) if self._work.cancel() else self._work.result()
+        """If no helper has begun it, the caller does it. A forked process has no helpers at all."""
+        return _run_one(self._session, self._cut) if self._work.cancel() else self._work.result()
 
 
 class OnnxRuntimeBackend:
@@ -117,29 +115,35 @@ class OnnxRuntimeBackend:
         self.card = card_of(self._network, model_path, LandmarkCard)
         self.detector_card = card_of(self._detector, detector_path, DetectorCard)
         self._helpers = ThreadPoolExecutor(max(self._threads - 1, 1), "mmdn_rt network")
-        self._expected: _Errand | None = None
+        self._expected: dict[Cut, _Errand] = {}
 
     def picture(self, image: object, color: Color) -> HostPicture:
         return HostPicture.of(image, color)
 
     def landmarks(self, crops: Sequence[Cut]) -> Landmarks:
-        return Landmarks(*(run_session if self._is_large else self._share_out)(self._network, crops))
+        if self._is_large or self._threads == 1 or len(crops) == 1:
+            return Landmarks(*run_session(self._network, crops))
+        return Landmarks(*self._share_out(self._network, crops, {}))
 
     def expect_tiles(self, tiles: Sequence[Cut]) -> None:
         if self._threads > 1 and not self._is_large:
-            self._expected = _Errand(self._helpers, self._detector, tiles)
+            self._expected = {tile: _Errand(self._helpers, self._detector, tile) for tile in tiles}
 
     def detect(self, tiles: Sequence[Cut]) -> Array:
-        expected, self._expected = self._expected, None
-        if expected is not None and expected.cuts == tiles:
-            return expected.result()[0]
-        return self._share_out(self._detector, tiles)[0]
+        if self._threads == 1:
+            return run_session(self._detector, tiles)[0]
+        begun, self._expected = self._expected, {}
+        return self._share_out(self._detector, tiles, begun)[0]
 
     def close(self) -> None:
         self._helpers.shutdown()
-        self._network = self._detector = self._expected = None
+        self._network = self._detector = None
+        self._expected = {}
 
-    def _share_out(self, session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> list[Array]:
-        share = math.ceil(len(cuts) / self._threads)
-        errands = [_Errand(self._helpers, session, cuts[at : at + share]) for at in range(share, len(cuts), share)]
-        return _joined([run_session(session, cuts[:share]), *(errand.result() for errand in errands)])
+    def _share_out(
+        self, session: onnxruntime.InferenceSession, cuts: Sequence[Cut], begun: dict[Cut, _Errand]
+    ) -> list[Array]:
+        """The helpers work from the front, and this thread from the back until they meet."""
+        errands = [begun.get(cut) or _Errand(self._helpers, session, cut) for cut in cuts[:-1]]
+        last = begun[cuts[-1]].result() if cuts[-1] in begun else _run_one(session, cuts[-1])
+        return _joined([*reversed([errand.result() for errand in reversed(errands)]), last])

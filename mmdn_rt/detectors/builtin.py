@@ -6,6 +6,7 @@ A stream takes the tiles in turn, a few a frame, so that looking for newcomers m
 import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,14 @@ from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Array, Square, Window
 from mmdn_rt.model_card import DETECTOR_STRIDE, DetectorCard
 from mmdn_rt.pictures import Cut, Picture
-from mmdn_rt.tracking.fitting import is_taken
+from mmdn_rt.tracking.fitting import is_claimed, is_taken
 from mmdn_rt.tracking.steps import Request, Steps
 
 PROPOSAL_SCORE = 0.5
 # While faces are being followed, a proposal that scores less is made only once in this many searches.
 SURE_SCORE, SEARCHES_PER_DOUBT = 0.7, 4
+# The roll is given as a unit vector, which the network shortens when it cannot tell.
+SURE_ROLL = 0.85
 TILE_OVERLAP = 24
 # The network was trained on faces somewhat under its nominal smallest. At this share, the usual 32
 # pixels come to a step of exactly 2, where one bilinear sample is the mean of the four pixels under it.
@@ -71,20 +74,30 @@ def square_in_cell(row: int, column: int, geometry: list[float]) -> Square:
     return Square(centre, size, math.atan2(sine, cosine))
 
 
-def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SCORE) -> list[tuple[float, Square]]:
-    """The detector's output as scored squares in the image, best first, one a face."""
+class Detection(NamedTuple):
+    score: float
+    square: Square
+    roll_is_sure: bool
+
+    def other_rolls(self) -> list[Square]:
+        """What else to try. The landmark network can mend a roll that is a sixth of a turn off."""
+        centre, size, roll = self.square.centre, self.square.size, self.square.roll
+        return [] if self.roll_is_sure else [Square(centre, size, roll + turn * math.tau / 3) for turn in (1, -1)]
+
+
+def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SCORE) -> list[Detection]:
+    """The detector's output as squares in the image, best first, one a face."""
     candidates = []
     for index, row, column in np.argwhere(cells[:, 0] > threshold).tolist():
         score, *geometry = cells[index, :, row, column].tolist()
         tile, seen = tiles[index], square_in_cell(row, column, geometry)
         if math.isfinite(sum(geometry)) and seen.size > 0:
-            candidates.append(
-                (score, Square(tile.origin + seen.centre * tile.step, seen.size * abs(tile.step), seen.roll))
-            )
-    kept: list[tuple[float, Square]] = []
-    for score, square in sorted(candidates, key=lambda candidate: -candidate[0]):
-        if not is_taken(square, (other for _, other in kept), 0.3):
-            kept.append((score, square))
+            square = Square(tile.origin + seen.centre * tile.step, seen.size * abs(tile.step), seen.roll)
+            candidates.append(Detection(score, square, math.hypot(*geometry[3:]) > SURE_ROLL))
+    kept: list[Detection] = []
+    for candidate in sorted(candidates, key=lambda candidate: -candidate.score):
+        if not is_claimed(candidate.square, (other.square for other in kept)):
+            kept.append(candidate)
     return kept
 
 
@@ -112,10 +125,11 @@ class BuiltinScanner:
         if not tiles:
             return []
         cells = yield Request("detector", _cuts(picture, tiles))
-        found = [entry for entry in read_cells(cells, tiles) if entry[1].size > 0.6 * self._smallest(picture)]
+        found = [one for one in read_cells(cells, tiles) if one.square.size > 0.6 * self._smallest(picture)]
         if effort.share < 1 and not effort.idle and not effort.lost:
-            found = [(score, square) for score, square in found if score > SURE_SCORE or self._is_new_doubt(square)]
-        return [square for _, square in sorted(found, key=lambda entry: -(entry[0] ** 2) * entry[1].size)]
+            found = [one for one in found if one.score > SURE_SCORE or self._is_new_doubt(one.square)]
+        found.sort(key=lambda one: -(one.score**2) * one.square.size)
+        return [square for one in found for square in (one.square, *one.other_rolls())]
 
     def _smallest(self, picture: Picture) -> float:
         return self._min_face or default_min_face(picture.width, picture.height)

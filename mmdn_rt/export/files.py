@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from mmdn_rt.backends.comparison import EIGHT_BITS, HALF_PRECISION, SAME_PRECISION, Comparison
@@ -29,9 +28,7 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _run(model: onnx.ModelProto, cuts: Sequence[Cut]) -> list[Array]:
-    session = open_session(model.SerializeToString())
-    results = [run_session(session, [cut]) for cut in cuts]  # a batch of `paper` takes gigabytes
-    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+    return run_session(open_session(model.SerializeToString()), cuts)
 
 
 def export_weights(weights: Path, out: Path, *, search: bool = True, compact: bool = False) -> Path:

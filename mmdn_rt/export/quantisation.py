@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.inliner import inline_local_functions
 
 from mmdn_rt.export.calibration import calibrate
 from mmdn_rt.export.int8_convolution import CHANNEL_BLOCK, PIXELS_JOINED, Int8Convolution
@@ -20,10 +21,13 @@ from mmdn_rt.model_card import Card, DetectorCard, LandmarkCard
 RUNTIME_DOMAIN = "com.microsoft"
 # A logit this far under its heatmap's peak moves no point.
 HEATMAP_DEPTH = 9.0
+# Clipping the extremes of the odd crop costs less than coarser steps for all.
+CROPS_UNCLIPPED = 0.92
+_SELECTING = {"Reshape", "Slice", "Split", "GatherElements", "ReduceMax", "ArgMax"}
 
 
 class _Bytes(NamedTuple):
-    """A (B, H, W, C) uint8 tensor that stands for `step * (value - zero)`."""
+    """A uint8 tensor that stands for `step * (value - zero)`."""
 
     name: str
     step: float
@@ -57,7 +61,9 @@ class _Quantiser:
         self._statistics = calibrate(model, card, sorted(maps))
         self._first = next(node for node in layers if node.op_type == "Conv")
         self._nodes: list[onnx.NodeProto] = []
+        # The forms in which each tensor exists: bytes channels-last, bytes in the graph's own layout, and floats.
         self._bytes: dict[str, _Bytes] = {}
+        self._planes: dict[str, _Bytes] = {}
         self._floats = {graph.input[0].name, *self._weights}
 
     def convert(self) -> None:
@@ -96,9 +102,19 @@ class _Quantiser:
             self._bytes[node.output[0]] = sources[0]._replace(name=pooled)
         elif node.op_type == "Resize" and sources:
             self._bytes[node.output[0]] = self._doubled(sources[0], self._shapes[node.input[0]])
+        elif node.op_type in _SELECTING and (source := self._as_planes(node.input[0])):
+            self._select(node, source)
         else:
             return False
         return True
+
+    def _select(self, node: onnx.NodeProto, source: _Bytes) -> None:
+        """Picking values is the same on bytes, so the search turns only those that it reads into floats."""
+        self._nodes.append(picking := copy.deepcopy(node))
+        picking.input[0] = source.name
+        if node.op_type != "ArgMax":
+            picking.output[:] = [f"{name}/planes" for name in node.output]
+            self._planes |= {name: source._replace(name=f"{name}/planes") for name in node.output}
 
     def _convolve(self, node: onnx.NodeProto) -> None:
         kernel, settings = self._weights[node.input[1]], _attributes(node)
@@ -166,7 +182,8 @@ class _Quantiser:
 
     def _range_of(self, name: str) -> _Bytes:
         seen = self._statistics[name]
-        return _spanning(f"{name}/bytes", float(seen.lowest.min()), float(seen.highest.max()))
+        lowest, highest = (np.quantile(ends.max(1), CROPS_UNCLIPPED) for ends in (-seen.lowest, seen.highest))
+        return _spanning(f"{name}/bytes", -float(lowest), float(highest))
 
     def _as_bytes(self, name: str) -> _Bytes:
         if name not in self._bytes:
@@ -175,11 +192,15 @@ class _Quantiser:
             self._add("Transpose", [planes], target.name, perm=[0, 2, 3, 1])
         return self._bytes[name]
 
-    def _make_float(self, name: str) -> None:
-        if name in self._bytes and name not in self._floats:
+    def _as_planes(self, name: str) -> _Bytes | None:
+        if name in self._bytes and name not in self._planes:
             source = self._bytes[name]
-            planes = self._add("Transpose", [source.name], perm=[0, 3, 1, 2])
-            self._add("DequantizeLinear", [planes, *self._operands(source)[1:]], name)
+            self._planes[name] = source._replace(name=self._add("Transpose", [source.name], perm=[0, 3, 1, 2]))
+        return self._planes.get(name)
+
+    def _make_float(self, name: str) -> None:
+        if name not in self._floats and (source := self._as_planes(name)):
+            self._add("DequantizeLinear", self._operands(source), name)
             self._floats.add(name)
 
     def _is_map(self, name: str) -> bool:
@@ -201,7 +222,7 @@ class _Quantiser:
 
 
 def to_int8(model: onnx.ModelProto, card: Card) -> onnx.ModelProto:
-    model = copy.deepcopy(model)
+    model = inline_local_functions(model)
     _Quantiser(model, card).convert()
     model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
     return model

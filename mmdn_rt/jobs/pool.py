@@ -41,7 +41,7 @@ def _serve(pipe: Connection, settings: dict[str, Any]) -> None:
 
     try:
         try:
-            worker = Worker(settings)
+            worker = Worker(**settings)
         except MmdnError as error:
             pipe.recv()
             pipe.send(error)

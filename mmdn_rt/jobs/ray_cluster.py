@@ -29,7 +29,7 @@ class _RemoteWorker:
                 )
             os.chdir(self._folder)  # so that relative paths mean what they did on the command line
             try:
-                self._worker = Worker(self._settings)
+                self._worker = Worker(**self._settings)
             except MmdnError as error:
                 return error
         return self._worker.run(job)

@@ -37,7 +37,7 @@ def _report_failure(outcome: Outcome) -> None:
 
 
 def run_one(job: Job, settings: dict[str, Any]) -> int:
-    with closing(Worker(settings)) as worker, _progress() as progress:
+    with closing(Worker(**settings)) as worker, _progress() as progress:
         bar = progress.add_task("Tracking", total=None, visible=False)
         outcome = worker.run(
             job, lambda done, expected: progress.update(bar, completed=done, total=expected, visible=True)
@@ -54,7 +54,7 @@ def run_one(job: Job, settings: dict[str, Any]) -> int:
 
 
 def _in_this_process(jobs: Sequence[Job], settings: dict[str, Any]) -> Generator[Outcome, None, None]:
-    with closing(Worker(settings)) as worker:
+    with closing(Worker(**settings)) as worker:
         for job in jobs:
             yield (outcome := worker.run(job))
             if outcome.interrupted:

@@ -88,8 +88,17 @@ def fit(
     return list(fits.values())
 
 
-def is_taken(square: Square, others: Iterable[Square], overlap: float = SAME_FACE_OVERLAP) -> bool:
-    return any(square.overlap(other) > overlap for other in others)
+def is_taken(square: Square, others: Iterable[Square]) -> bool:
+    return any(square.overlap(other) > SAME_FACE_OVERLAP for other in others)
+
+
+def is_claimed(proposal: Square, faces: Iterable[Square]) -> bool:
+    """Whether a detector's proposal is one of these faces, or only an eye or a mouth of one."""
+    return any(
+        proposal.overlap(face) > 0.3
+        or (proposal.size < 0.65 * face.size and abs(proposal.centre - face.centre) < 0.45 * face.size)
+        for face in faces
+    )
 
 
 def confirm(
@@ -98,12 +107,14 @@ def confirm(
     """Up to `room` new faces among the detector's proposals, which come best first."""
     faces, waiting = list[Fit](), list(proposals)
     while len(faces) < room:
-        waiting = [
-            square for square in waiting if not is_taken(square, (face.square for face in (*known, *faces)), 0.3)
-        ]
+        waiting = [square for square in waiting if not is_claimed(square, (face.square for face in (*known, *faces)))]
         if not waiting:
             break
-        batch, waiting = waiting[: room - len(faces)], waiting[room - len(faces) :]
+        batch, later = list[Square](), list[Square]()
+        for square in waiting:  # a second guess at one face waits for the first to fail
+            is_repeat = any(square.centre == other.centre for other in batch)
+            (later if is_repeat or len(batch) == room - len(faces) else batch).append(square)
+        waiting = later
         fits = [found for found in (yield from fit(layout, picture, batch, 3, tolerance)) if found.is_convincing]
         clearest: list[Fit] = []
         for found in sorted(fits, key=lambda found: -found.clarity):

@@ -8,9 +8,9 @@ from mmdn_rt.network.detector import FaceDetector
 
 
 class DetectorLoss(nn.Module):
-    def __init__(self, network: FaceDetector) -> None:
+    def __init__(self, network: FaceDetector, roll_weight: float) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.roll_weight = network, roll_weight
 
     def forward(self, batch: dict[str, Tensor], progress: Tensor) -> dict[str, Tensor]:
         cells = self.network.cells(batch["tiles"])
@@ -22,5 +22,5 @@ class DetectorLoss(nn.Module):
             "missed": (softplus(-logit) * (1 - score) * share).sum() / faces,
             "false_alarm": 0.5 * torch.where(batch["negative"], softplus(logit) * score, 0).sum() / faces,
             "place": 2 * (gap[:, :3].sum(1) * trust).sum() / faces,
-            "roll": (gap[:, 3:].sum(1) * trust).sum() / faces,
+            "roll": self.roll_weight * (gap[:, 3:].sum(1) * trust).sum() / faces,
         }

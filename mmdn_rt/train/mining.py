@@ -101,7 +101,7 @@ def mine_tiles(detector: FaceDetector, corpus: Corpus, side: int, rng: Generator
         view = random_square(image, rng, 0.5).scaled(1.4)
         tile = view.window(side)
         cells = detector(torch.from_numpy(tile.cut(image, 2)[None]).to(device)).cpu().numpy()
-        for score, square in read_cells(cells, [tile], LEAST_MINED_SCORE)[:MOST_PER_PICTURE]:
+        for score, square, _ in read_cells(cells, [tile], LEAST_MINED_SCORE)[:MOST_PER_PICTURE]:
             if _shows_no_face(corpus, number, square):
                 scored.append((score, number, Square(square.centre, view.size, view.roll)))
     return _pool_of(scored)

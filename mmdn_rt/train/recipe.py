@@ -157,6 +157,9 @@ class DetectorRecipe(_Recipe):
     batch: PositiveInt
     # This share of the tiles show the detector's own false alarms, mined at each checkpoint.
     mined_share: Share = 0.0
+    # This share of the faces are turned any way up, and their roll counts this much.
+    any_roll: Share = 0.45
+    roll_weight: NonNegativeFloat = 1.0
     tile_size: PositiveInt = Field(multiple_of=32)
     smallest_face: PositiveFloat
     largest_face: PositiveFloat

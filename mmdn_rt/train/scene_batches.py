@@ -60,7 +60,7 @@ class SceneBatches:
         return float(smallest * (largest / smallest) ** (rng.random() ** 1.3))
 
     def _roll(self, rng: Generator) -> float:
-        return rng.normal(0, 0.2) if rng.random() < 0.75 else rng.uniform(-math.pi, math.pi)
+        return rng.normal(0, 0.2) if rng.random() < 1 - self.recipe.any_roll else rng.uniform(-math.pi, math.pi)
 
     def _window_on(self, face: Square, rng: Generator) -> Window:
         """A tile that shows this face at a random size, roll and place."""

@@ -85,7 +85,9 @@ def _detector_task(recipe: DetectorRecipe, corpus: Corpus) -> Task:
         assert isinstance(trained, FaceDetector)
         batch = SceneBatches(recipe, held_out).of_scenes(np.random.default_rng(0), 256)
         device = next(trained.parameters()).device
-        terms = DetectorLoss(trained)({key: torch.from_numpy(array).to(device) for key, array in batch.items()}, 1.0)
+        terms = DetectorLoss(trained, recipe.roll_weight)(
+            {key: torch.from_numpy(array).to(device) for key, array in batch.items()}, 1.0
+        )
         return {name: float(term) for name, term in terms.items()}
 
     def mine_negatives(trained: nn.Module, step: int, pool: Array) -> Array:
@@ -94,7 +96,9 @@ def _detector_task(recipe: DetectorRecipe, corpus: Corpus) -> Task:
             return pool
         return mine_tiles(trained, corpus, recipe.tile_size, np.random.default_rng([recipe.schedule.seed, step]))
 
-    return Task(network, card, SceneBatches(recipe, corpus), DetectorLoss(network), validate, mine_negatives)
+    return Task(
+        network, card, SceneBatches(recipe, corpus), DetectorLoss(network, recipe.roll_weight), validate, mine_negatives
+    )
 
 
 def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:

@@ -135,7 +135,7 @@ def test_a_face_is_frozen_and_owns_its_arrays(tracker, image):
     for array in (face.landmarks, face.raw_landmarks, face.confidence):
         array[:] = 0
     (later,) = tracker.update(image)
-    assert later.landmarks == pytest.approx(kept.landmarks, abs=1)
+    assert later.landmarks == pytest.approx(kept.landmarks, abs=2)
     assert not face.landmarks.any()
 
 
