@@ -20,7 +20,7 @@ SHIPPED = shipped_names()
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_model_matches_its_recipe_and_states_its_terms(name):
-    card, recipe = load_graph(WEIGHTS / f"{name}.onnx", Card)[1], load_recipe(ROOT / "train" / name)
+    card, recipe = load_graph(WEIGHTS / f"{name}.onnx", Card)[1], load_recipe(ROOT / "train/shipped" / name)
     assert card == load_network(name)[1]
     assert card.network == recipe.network.model_dump(mode="json")
     assert card.training_data == list(recipe.data.credits)
@@ -29,7 +29,7 @@ def test_a_shipped_model_matches_its_recipe_and_states_its_terms(name):
 
 
 def test_the_weights_fit_their_budget():
-    assert {"fast", "detector"} <= set(SHIPPED)
+    assert SHIPPED == ["accurate", "detector", "fast"]
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 25e6
 
 

@@ -91,7 +91,7 @@ def export_int8(graph: Path) -> Path | None:
     model, card = load_graph(graph, Card)
     if card.network.get("layers") == "bottleneck" or graph.stem.endswith((".fp16", ".int8")):
         return None
-    quantised, path = to_int8(model, card), int8_path(graph)
+    quantised, path = compacted(to_int8(model, card)), int8_path(graph)
     quantised.metadata_props.add(key=MADE_FROM_KEY, value=digest(graph.read_bytes()))
     try:
         difference = Comparison(card, partial(_run, model)).check(

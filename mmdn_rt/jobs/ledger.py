@@ -8,6 +8,7 @@ from typing import Any
 from mmdn_rt.errors import InputError
 from mmdn_rt.files import digest, replacing
 from mmdn_rt.jobs.plan import Job
+from mmdn_rt.model_card import WEIGHTS, shipped_names
 
 SETTINGS_FILE = ".mmdn_rt_settings.json"
 # These change the speed of a run, not its results.
@@ -15,9 +16,11 @@ _FREE_SETTINGS = ("backend", "threads")
 
 
 def _fingerprint(settings: dict[str, Any]) -> str:
-    """A model of one's own counts by its content: training on changes the results, but not the path."""
+    """A model counts by its content: training on, or a new release, changes the results but not the name."""
     named = {name: value for name, value in settings.items() if name not in _FREE_SETTINGS}
-    files = {name: digest(path.read_bytes()) for name in ("model", "detector") if (path := Path(named[name])).is_file()}
+    paths = {"model": named["model"], "detector": "detector" if named["detector"] == "builtin" else named["detector"]}
+    paths = {name: WEIGHTS / f"{path}.onnx" if path in shipped_names() else Path(path) for name, path in paths.items()}
+    files = {name: digest(path.read_bytes()) for name, path in paths.items() if path.is_file()}
     return json.dumps(named | files, sort_keys=True)
 
 
@@ -31,7 +34,7 @@ def unfinished(jobs: Sequence[Job], folders: Sequence[Path], settings: dict[str,
             path.exists() and record.parent in path.parents for job in jobs for path in job.outputs
         ):
             raise InputError(
-                f"{record.parent} holds results that were not made with these settings. "
+                f"{record.parent} holds results that were not made with these settings and models. "
                 "Choose another folder, or add --overwrite to replace them."
             )
         with replacing(record) as scratch:

@@ -83,8 +83,9 @@ class MMDN(nn.Module):
 
     def heatmaps(self, crops: Tensor) -> Heatmaps:
         """Everything before the search, from (B, H, W, 3) uint8 BGR crops. Results are FP32."""
-        pixels = crops.float()
-        standardised = nn.functional.layer_norm(pixels, pixels.shape[1:], eps=CONTRAST_FLOOR)
+        # As a layer norm, this would be exported with a weight for every pixel.
+        pixels = crops.float().flatten(1)[:, None]
+        standardised = nn.functional.instance_norm(pixels, eps=CONTRAST_FLOOR).view(crops.shape)
         features = self.stem(standardised.to(next(self.stem.parameters()).dtype).permute(0, 3, 1, 2))
         for stack in self.stacks:
             features, deepest = stack(features)

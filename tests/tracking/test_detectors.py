@@ -1,11 +1,14 @@
 import itertools
+import math
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
 from mmdn_rt import InputError, Landmarker, MediaPipeDetector, ModelError, Tracker
 from mmdn_rt.backends.protocol import TILE_SIZE
 from mmdn_rt.detectors.builtin import pyramid
+from mmdn_rt.detectors.protocol import Effort
 from mmdn_rt.model_card import WEIGHTS
 from mmdn_rt.portrait import portrait
 from tests.scenes import error
@@ -23,6 +26,48 @@ def test_every_level_covers_the_frame_and_the_levels_cover_every_size(size):
             for y in (0, size[1] // 2, size[1] - 1):
                 inside = [tile.from_image(complex(x, y)) for tile in level]
                 assert any(-5 < at.real < TILE_SIZE + 4 and -5 < at.imag < TILE_SIZE + 4 for at in inside)
+
+
+def proposals(scanner, picture, effort, cell):
+    """What the scanner makes of a detector that sees `cell` in the middle of the coarsest tile, and the tiles asked for."""
+    steps = scanner.propose(picture, None, effort)
+    request = next(steps, None)
+    if request is None:
+        return [], []
+    cells = np.zeros((len(request.cuts), 6, 24, 24), np.float32)
+    cells[[abs(cut.window.step) > 6 for cut in request.cuts], :, 12, 12] = cell
+    with pytest.raises(StopIteration) as finished:
+        steps.send(cells)
+    return finished.value.value, request.cuts
+
+
+@pytest.fixture
+def scan(landmarker):
+    picture = landmarker.picture(np.zeros((480, 640, 3), np.uint8))
+    return landmarker.new_scanner(), picture
+
+
+@pytest.mark.parametrize(("score", "idle", "times"), [(0.9, False, 8), (0.6, False, 2), (0.6, True, 64)])
+def test_a_doubtful_proposal_is_rationed_only_while_faces_are_followed(scan, score, idle, times):
+    found = [proposals(*scan, Effort(1 / 8, idle), (score, 0, 0, 30, 1, 0))[0] for _ in range(64)]
+    assert sum(map(len, found)) == times
+
+
+@pytest.mark.parametrize(("cosine", "rolls"), [(1.0, [0]), (0.4, [0, 120, -120])])
+def test_an_unsure_roll_is_tried_three_ways(scan, cosine, rolls):
+    squares, _ = proposals(*scan, Effort(), (0.9, 0, 0, 30, cosine, 0))
+    assert [math.degrees(square.roll) for square in squares] == pytest.approx(rolls)
+
+
+@pytest.mark.parametrize("share", [1 / 30, 0.07, 0.5, 1])
+def test_the_tiles_announced_are_those_asked_for_and_cover_the_frame(scan, share):
+    scanner, picture = scan
+    seen = set()
+    for _ in range(math.ceil(1 / share) + 1):
+        announced = scanner.upcoming_tiles(picture, share)
+        assert proposals(*scan, Effort(share), 0)[1] == announced
+        seen.update(announced)
+    assert len(seen) == 5
 
 
 def test_a_function_proposes_and_the_network_confirms(astronaut):

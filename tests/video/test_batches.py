@@ -155,3 +155,21 @@ def test_a_file_that_keeps_killing_its_worker_fails_alone(tmp_path):
 
     outcomes = list(run_jobs([Job(tmp_path / name, None, None) for name in ("poison", "fine")], [Fragile()]))
     assert ("crashed" in outcomes[0].error, outcomes[1].error) == (True, None)
+
+
+@pytest.mark.parametrize("name", ["fast", "detector"])
+def test_a_folder_never_mixes_results_from_two_releases_of_a_model(tmp_path, monkeypatch, name):
+    from mmdn_rt import InputError
+    from mmdn_rt.jobs import ledger
+    from mmdn_rt.jobs.plan import Job
+
+    monkeypatch.setattr(ledger, "WEIGHTS", tmp_path)
+    job, settings = Job(tmp_path / "a.mp4", tmp_path / "out/a.csv", None), {"model": "fast", "detector": "builtin"}
+    for path in (job.source, tmp_path / "fast.onnx", tmp_path / "detector.onnx"):
+        path.write_text("first")
+    assert ledger.unfinished([job], [job.out.parent], settings, False) == [job]
+    job.out.write_text("done")
+    assert ledger.unfinished([job], [job.out.parent], settings, False) == []
+    (tmp_path / f"{name}.onnx").write_text("second")
+    with pytest.raises(InputError, match="--overwrite"):
+        ledger.unfinished([job], [job.out.parent], settings, False)

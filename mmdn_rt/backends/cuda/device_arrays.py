@@ -74,6 +74,5 @@ def from_array_interface(image: Any) -> tuple[DeviceArray, int | None]:
     """The array, and the stream that may still be writing it."""
     interface = image.__cuda_array_interface__
     shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
-    return DeviceArray.of(int(interface["data"][0]), shape, interface.get("strides"), dtype, image), interface.get(
-        "stream"
-    )
+    array = DeviceArray.of(int(interface["data"][0]), shape, interface.get("strides"), dtype, image)
+    return array, interface.get("stream")

@@ -56,13 +56,7 @@ class Engines:
         return self._build(batch)
 
     def _build(self, batch: int) -> tuple[Stage, bytes]:
-        search = (
-            ""
-            if isinstance(self.card, DetectorCard)
-            else " with the search plugin"
-            if self.uses_plugin
-            else " without the search plugin"
-        )
+        search = f" with{'' if self.uses_plugin else 'out'} the search plugin" * isinstance(self.card, LandmarkCard)
         log.info("Building the engine of %s for batches of %d%s. It will be cached.", self.card.name, batch, search)
         plan = builder.build_engine(self._half, self.card, batch, self._profile, self.uses_plugin)
         stage = self._stage(plan, batch)
