@@ -1,13 +1,14 @@
 """The CPU back end."""
 
 import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from mmdn_rt.backends.helpers import Helpers
 from mmdn_rt.backends.protocol import Landmarks
 from mmdn_rt.errors import ModelError
 from mmdn_rt.files import digest
@@ -88,62 +89,46 @@ def run_session(session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> l
     return _joined([_run_one(session, cut) for cut in cuts])
 
 
-class _Errand:
-    """An input handed to the helper threads."""
-
-    def __init__(self, helpers: ThreadPoolExecutor, session: onnxruntime.InferenceSession, cut: Cut) -> None:
-        self._session, self._cut = session, cut
-        self._work = helpers.submit(_run_one, session, cut)
-
-    def result(self) -> list[Array]:
-        """If no helper has begun it, the caller does it. A forked process has no helpers at all."""
-        return _run_one(self._session, self._cut) if self._work.cancel() else self._work.result()
-
-
 class OnnxRuntimeBackend:
-    """Threads share a large network's layers. A small one's are done before a thread could be woken, so
-    there they share out whole inputs."""
+    """Threads share a large network's layers.
+
+    A small network's layers are done before a thread could be woken, so there they share out whole inputs.
+    """
 
     name = "onnxruntime"
 
     def __init__(self, model: str | Path, detector: str | Path, threads: int | None = None) -> None:
         model_path, detector_path = find_model(model, ".onnx"), find_model(detector, ".onnx")
-        self._threads = threads or default_threads()
+        threads = threads or default_threads()
         self._is_large = model_path.stat().st_size > LARGE_GRAPH_BYTES
-        self._network, self.precision = open_fastest(model_path, self._threads if self._is_large else 1)
+        self._network, self.precision = open_fastest(model_path, threads if self._is_large else 1)
         self._detector, _ = open_fastest(detector_path, 1)
         self.card = card_of(self._network, model_path, LandmarkCard)
         self.detector_card = card_of(self._detector, detector_path, DetectorCard)
-        self._helpers = ThreadPoolExecutor(max(self._threads - 1, 1), "mmdn_rt network")
-        self._expected: dict[Cut, _Errand] = {}
+        self._helpers = Helpers(threads - 1)
+        self._begun: dict[Cut, Callable[[], list[Array]]] = {}
 
     def picture(self, image: object, color: Color) -> HostPicture:
         return HostPicture.of(image, color)
 
     def landmarks(self, crops: Sequence[Cut]) -> Landmarks:
-        if self._is_large or self._threads == 1 or len(crops) == 1:
-            return Landmarks(*run_session(self._network, crops))
-        return Landmarks(*self._share_out(self._network, crops, {}))
+        return Landmarks(*(run_session if self._is_large else self._share_out)(self._network, crops))
 
     def expect_tiles(self, tiles: Sequence[Cut]) -> None:
-        if self._threads > 1 and not self._is_large:
-            self._expected = {tile: _Errand(self._helpers, self._detector, tile) for tile in tiles}
+        if not self._is_large:
+            self._begun = {tile: self._helpers.begin(partial(_run_one, self._detector, tile)) for tile in tiles}
 
     def detect(self, tiles: Sequence[Cut]) -> Array:
-        if self._threads == 1:
-            return run_session(self._detector, tiles)[0]
-        begun, self._expected = self._expected, {}
-        return self._share_out(self._detector, tiles, begun)[0]
+        return self._share_out(self._detector, tiles)[0]
 
     def close(self) -> None:
-        self._helpers.shutdown()
+        self._helpers.close()
         self._network = self._detector = None
-        self._expected = {}
+        self._begun = {}
 
-    def _share_out(
-        self, session: onnxruntime.InferenceSession, cuts: Sequence[Cut], begun: dict[Cut, _Errand]
-    ) -> list[Array]:
+    def _share_out(self, session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> list[Array]:
         """The helpers work from the front, and this thread from the back until they meet."""
-        errands = [begun.get(cut) or _Errand(self._helpers, session, cut) for cut in cuts[:-1]]
-        last = begun[cuts[-1]].result() if cuts[-1] in begun else _run_one(session, cuts[-1])
-        return _joined([*reversed([errand.result() for errand in reversed(errands)]), last])
+        *jobs, own = (partial(_run_one, session, cut) for cut in cuts)
+        waits = [self._begun.pop(cut, None) or self._helpers.begin(job) for cut, job in zip(cuts, jobs, strict=False)]
+        waits.append(self._begun.pop(cuts[-1], own))
+        return _joined([wait() for wait in reversed(waits)][::-1])

@@ -38,11 +38,13 @@ class BoxScanner:
         self._detector = detector
         self._due = 0.0
 
-    def upcoming_tiles(self, picture: Picture, share: float) -> list[Cut]:
+    def upcoming_tiles(self, picture: Picture, effort: Effort) -> list[Cut]:
         return []
 
     def propose(self, picture: Picture, image: object, effort: Effort) -> Steps[list[Square]]:
         yield from ()  # the function does its own work, and needs none of our networks
+        if effort.sizes == "small":  # it gave those with the large ones
+            return []
         self._due += effort.share
         if self._due < 1 and not effort.idle and not effort.lost:
             return []

@@ -113,12 +113,12 @@ class BuiltinScanner:
         self._idle_turn = 0
         self._doubted: list[tuple[float, Square]] = []
 
-    def upcoming_tiles(self, picture: Picture, share: float) -> list[Cut]:
-        return _cuts(picture, self._in_turn(self._levels(picture), share))
+    def upcoming_tiles(self, picture: Picture, effort: Effort) -> list[Cut]:
+        return _cuts(picture, self._in_turn(self._levels(picture), effort))
 
     def propose(self, picture: Picture, image: object, effort: Effort) -> Steps[list[Square]]:
         levels = self._levels(picture)
-        tiles = self._in_turn(levels, effort.share)
+        tiles = self._in_turn(levels, effort)
         if effort.share < 1:
             self._searches += effort.share
             tiles += [tile for tile in self._extra(levels, effort) if tile not in tiles]
@@ -138,11 +138,12 @@ class BuiltinScanner:
         card = self._card
         return pyramid(picture.width, picture.height, self._smallest(picture), card.smallest_face, card.largest_face)
 
-    def _in_turn(self, levels: Levels, share: float) -> list[Window]:
-        tiles = [tile for level in levels for tile in level]
-        if share >= 1:
+    def _in_turn(self, levels: Levels, effort: Effort) -> list[Window]:
+        wanted = {"all": levels, "large": levels[:-1], "small": levels[-1:]}[effort.sizes]
+        tiles = [tile for level in wanted for tile in level]
+        if effort.share >= 1:
             return tiles
-        first, last = (int(searches * len(tiles)) for searches in (self._searches, self._searches + share))
+        first, last = (int(searches * len(tiles)) for searches in (self._searches, self._searches + effort.share))
         return [tiles[turn % len(tiles)] for turn in range(first, last)]
 
     def _extra(self, levels: Levels, effort: Effort) -> Iterator[Window]:

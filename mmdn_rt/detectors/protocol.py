@@ -1,7 +1,7 @@
 """What the tracker asks of a detector."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from mmdn_rt.geometry import Square
 from mmdn_rt.pictures import Cut, Picture
@@ -15,13 +15,15 @@ class Effort(NamedTuple):
     idle: bool = False
     # Where faces were lost a moment ago.
     lost: Sequence[Square] = ()
+    # A whole search may be made in two parts, so that large faces are confirmed while small ones are sought.
+    sizes: Literal["all", "large", "small"] = "all"
 
 
 class Scanner(Protocol):
     """A detector at work on one stream. It remembers how far its search has come."""
 
-    def upcoming_tiles(self, picture: Picture, share: float) -> list[Cut]:
-        """What `propose` will ask the detector for, given this share of a search, if no face is lost."""
+    def upcoming_tiles(self, picture: Picture, effort: Effort) -> list[Cut]:
+        """What `propose` will ask the detector for, but for what idleness and lost faces add."""
         ...
 
     def propose(self, picture: Picture, image: object, effort: Effort) -> Steps[list[Square]]:

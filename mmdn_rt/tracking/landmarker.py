@@ -19,9 +19,9 @@ from mmdn_rt.geometry import Square, as_complex
 from mmdn_rt.pictures import Color, Picture
 from mmdn_rt.schemas import Schema
 from mmdn_rt.tracking.face import Face
-from mmdn_rt.tracking.fitting import SMALLEST_FACE, confirm, fit
+from mmdn_rt.tracking.fitting import SMALLEST_FACE, Fit, confirm, fit
 from mmdn_rt.tracking.layout import Layout
-from mmdn_rt.tracking.steps import run
+from mmdn_rt.tracking.steps import Request, Steps, run
 
 MOST_FACES = 1024
 # A still gets no next frame to settle in, so its crop is redone at a smaller misfit than a track's.
@@ -47,7 +47,7 @@ class Landmarker:
         min_face: The width in pixels of the smallest face looked for: 32 by default, or a sixtieth
             of the image's longer side if that is more. Halving it makes the search four times dearer.
         color: The channel order of the images, "bgr" as in OpenCV or "rgb".
-        threads: CPU threads for the networks, 2 by default. One costs the least CPU time a frame.
+        threads: CPU threads for the networks, 2 by default. Results do not depend on it.
         device: The number of the GPU, for the GPU back ends.
     """
 
@@ -91,8 +91,7 @@ class Landmarker:
     def detect(self, image: Any) -> list[Face]:
         """The faces in an image, the most prominent first, with ids from 0."""
         picture = self.picture(image)
-        proposals = run(self.networks, self.new_scanner().propose(picture, image, Effort()))
-        fits = run(self.networks, confirm(self.layout, picture, proposals, [], self.max_faces, STILL_TOLERANCE))
+        fits = run(self.networks, self._search(picture, image))
         return [found.face(index, self.layout, picture) for index, found in enumerate(fits)]
 
     def refine(self, image: Any, landmarks_or_box: ArrayLike) -> Face | None:
@@ -129,6 +128,15 @@ class Landmarker:
         if self._box_detector is not None:
             return BoxScanner(self._box_detector)
         return BuiltinScanner(self.networks.detector_card, self._min_face)
+
+    def _search(self, picture: Picture, image: object) -> Steps[list[Fit]]:
+        scanner, fits = self.new_scanner(), list[Fit]()
+        large, small = Effort(sizes="large"), Effort(sizes="small")
+        yield Request("detector soon", scanner.upcoming_tiles(picture, small))
+        for effort in (large, small):
+            proposals = yield from scanner.propose(picture, image, effort)
+            fits += yield from confirm(self.layout, picture, proposals, fits, self.max_faces, STILL_TOLERANCE)
+        return sorted(fits, key=lambda found: -(found.score**2) * found.square.size)[: self.max_faces]
 
     def _square(self, guess: ArrayLike) -> Square:
         expected = f"A guess is a box (x0, y0, x1, y1) or {self.schema.points}x2 finite landmarks"

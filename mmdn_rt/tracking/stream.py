@@ -86,7 +86,7 @@ class Stream:
         share = min(elapsed / max(self._settings.detect_interval, 1e-9), 1.0)
         is_routine = not cut and all(track.visible for track in self._tracks)
         has_room = 0 < len(self._tracks) < self._landmarker.max_faces
-        if is_routine and has_room and (tiles := self._scanner.upcoming_tiles(picture, share)):
+        if is_routine and has_room and (tiles := self._scanner.upcoming_tiles(picture, Effort(share))):
             yield Request("detector soon", tiles)
         just_lost = yield from self._follow(picture)
         yield from self._search(picture, image, share, cut, just_lost)

@@ -29,7 +29,7 @@ def test_every_level_covers_the_frame_and_the_levels_cover_every_size(size):
 
 
 def proposals(scanner, picture, effort, cell):
-    """What the scanner makes of a detector that sees `cell` in the middle of the coarsest tile, and the tiles asked for."""
+    """What the scanner proposes if the detector sees `cell` in the coarsest tile, and the tiles that it asked for."""
     steps = scanner.propose(picture, None, effort)
     request = next(steps, None)
     if request is None:
@@ -64,7 +64,7 @@ def test_the_tiles_announced_are_those_asked_for_and_cover_the_frame(scan, share
     scanner, picture = scan
     seen = set()
     for _ in range(math.ceil(1 / share) + 1):
-        announced = scanner.upcoming_tiles(picture, share)
+        announced = scanner.upcoming_tiles(picture, Effort(share))
         assert proposals(*scan, Effort(share), 0)[1] == announced
         seen.update(announced)
     assert len(seen) == 5

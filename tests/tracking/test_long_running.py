@@ -69,6 +69,20 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert python("-c", code).stdout == "1\n"
 
 
+def test_a_thread_may_go_on_tracking_after_the_main_one_ends():
+    code = """
+import threading
+from mmdn_rt import Tracker
+from mmdn_rt.portrait import portrait
+tracker = Tracker(backend="onnxruntime", threads=2)
+def work():
+    threading.main_thread().join()
+    print(len(tracker.update(portrait())))
+threading.Thread(target=work).start()
+"""
+    assert python("-c", code).stdout == "1\n"
+
+
 def test_create_run_and_close_on_three_threads():
     code = """
 from concurrent.futures import ThreadPoolExecutor as Pool
