@@ -16,12 +16,12 @@ from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Array, Square, Window
 from mmdn_rt.model_card import DETECTOR_STRIDE, DetectorCard
 from mmdn_rt.pictures import Cut, Picture
-from mmdn_rt.tracking.fitting import is_claimed, is_taken
+from mmdn_rt.tracking.fitting import is_taken
 from mmdn_rt.tracking.steps import Request, Steps
 
-PROPOSAL_SCORE = 0.5
-# While faces are being followed, a proposal that scores less is made only once in this many searches.
-SURE_SCORE, SEARCHES_PER_DOUBT = 0.7, 4
+PROPOSAL_SCORE = 0.4
+# While faces are being followed, a proposal needs more, and one that is not sure is made once in a few searches.
+ROUTINE_SCORE, SURE_SCORE, SEARCHES_PER_DOUBT = 0.5, 0.7, 4
 # The roll is given as a unit vector, which the network shortens when it cannot tell.
 SURE_ROLL = 0.85
 TILE_OVERLAP = 24
@@ -86,7 +86,7 @@ class Detection(NamedTuple):
 
 
 def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SCORE) -> list[Detection]:
-    """The detector's output as squares in the image, best first, one a face."""
+    """The detector's output as squares in the image, best first. A face may have several of unlike size."""
     candidates = []
     for index, row, column in np.argwhere(cells[:, 0] > threshold).tolist():
         score, *geometry = cells[index, :, row, column].tolist()
@@ -96,7 +96,7 @@ def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SC
             candidates.append(Detection(score, square, math.hypot(*geometry[3:]) > SURE_ROLL))
     kept: list[Detection] = []
     for candidate in sorted(candidates, key=lambda candidate: -candidate.score):
-        if not is_claimed(candidate.square, (other.square for other in kept)):
+        if not is_taken(candidate.square, (other.square for other in kept)):
             kept.append(candidate)
     return kept
 
@@ -127,7 +127,7 @@ class BuiltinScanner:
         cells = yield Request("detector", _cuts(picture, tiles))
         found = [one for one in read_cells(cells, tiles) if one.square.size > 0.6 * self._smallest(picture)]
         if effort.share < 1 and not effort.idle and not effort.lost:
-            found = [one for one in found if one.score > SURE_SCORE or self._is_new_doubt(one.square)]
+            found = [one for one in found if one.score > SURE_SCORE or self._is_new_doubt(one)]
         found.sort(key=lambda one: -(one.score**2) * one.square.size)
         return [square for one in found for square in (one.square, *one.other_rolls())]
 
@@ -156,10 +156,10 @@ class BuiltinScanner:
         for lost in effort.lost:
             yield Square(lost.centre, lost.size / middle * TILE_SIZE).window(TILE_SIZE)
 
-    def _is_new_doubt(self, square: Square) -> bool:
+    def _is_new_doubt(self, detection: Detection) -> bool:
         """A face-like patch of background would otherwise cost a run of the landmark network in every search."""
         self._doubted = [(when, old) for when, old in self._doubted if self._searches - when < SEARCHES_PER_DOUBT]
-        if is_taken(square, (old for _, old in self._doubted)):
+        if detection.score < ROUTINE_SCORE or is_taken(detection.square, (old for _, old in self._doubted)):
             return False
-        self._doubted.append((self._searches, square))
+        self._doubted.append((self._searches, detection.square))
         return True

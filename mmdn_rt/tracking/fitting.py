@@ -112,8 +112,7 @@ def confirm(
             break
         batch, later = list[Square](), list[Square]()
         for square in waiting:  # a second guess at one face waits for the first to fail
-            is_repeat = any(square.centre == other.centre for other in batch)
-            (later if is_repeat or len(batch) == room - len(faces) else batch).append(square)
+            (later if is_claimed(square, batch) or len(batch) == room - len(faces) else batch).append(square)
         waiting = later
         fits = [found for found in (yield from fit(layout, picture, batch, 3, tolerance)) if found.is_convincing]
         clearest: list[Fit] = []
