@@ -21,7 +21,7 @@ test: .venv/.test
 benchmark: .venv/.test
 	$(BIN)/python benchmarks/run.py
 
-# Remakes the shipped files. The second stages read the first ones from runs/, and the teacher uses the new detector.
+# Remakes the shipped files. Later stages read earlier ones from runs/, and the teacher uses the new detector.
 TRAIN = $(BIN)/mmdn-rt train --data "$$MMDN_RT_DATA"
 EXPORT = $(BIN)/mmdn-rt export --no-engine
 SHIP = $(EXPORT) --compact --out runs/weights
@@ -34,6 +34,7 @@ weights: .venv/.test
 	$(TRAIN) train/accurate --out runs/accurate
 	$(EXPORT) runs/accurate/accurate.safetensors --out runs/accurate
 	for name in fast accurate; do \
+		$(TRAIN) train/shipped/$${name}_2 --out runs/$${name}_2 && \
 		$(TRAIN) train/shipped/$$name --out runs/shipped/$$name && $(SHIP) runs/shipped/$$name/$$name.safetensors && \
 		cp runs/weights/$$name.onnx runs/weights/$$name.int8.onnx runs/weights/$$name.safetensors mmdn_rt/weights || exit 1; \
 	done

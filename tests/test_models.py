@@ -1,12 +1,13 @@
 """The shipped files, and what happens to damaged ones."""
 
+import itertools
 import json
 import os
 
 import onnx
 import pytest
 
-from mmdn_rt import Landmarker, ModelError
+from mmdn_rt import Landmarker, ModelError, Tracker, read_video
 from mmdn_rt.backends.tensorrt.graph import load_graph
 from mmdn_rt.evaluate.accuracy import measure_accuracy
 from mmdn_rt.evaluate.faces import read_test_set
@@ -33,11 +34,24 @@ def test_the_weights_fit_their_budget():
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 25e6
 
 
-def test_fast_beats_the_papers_figure_on_300w(landmarker, data):
-    faces = read_test_set(data / "300w", landmarker.schema, "test")
-    rows = {row["subset"]: row for row in measure_accuracy(landmarker, faces, "inter_ocular", False).rows}
+@pytest.mark.parametrize(("model", "full", "challenging"), [("fast", 3.62, 5.52), ("accurate", 3.40, 5.33)])
+def test_the_shipped_models_keep_their_error_on_300w(data, model, full, challenging):
+    with Landmarker(model=model, backend="onnxruntime", threads=1) as landmarker:
+        faces = read_test_set(data / "300w", landmarker.schema, "test")
+        rows = {row["subset"]: row for row in measure_accuracy(landmarker, faces, "inter_ocular", False).rows}
     assert [rows[name]["faces"] for name in ("all", "common", "challenging")] == [689, 554, 135]
-    assert rows["all"]["nme"] <= 3.74
+    assert rows["all"]["nme"] <= full
+    assert rows["challenging"]["nme"] <= challenging
+
+
+@pytest.mark.parametrize("model", ["fast", "accurate"])
+def test_shut_eyes_read_as_shut(data, model):
+    frames = itertools.islice(read_video(data / "video/talking_200s.mp4"), 210, 275)
+    with Tracker(model=model, backend="onnxruntime", threads=1) as tracker:
+        faces = {frame.index: tracker.update(frame.image, frame.timestamp)[0] for frame in frames}
+    openness = {index: (face.left_eye_openness + face.right_eye_openness) / 2 for index, face in faces.items()}
+    assert max(openness[index] for index in range(222, 267)) < 0.1
+    assert min(openness[index] for index in (217, 218, 270, 271)) > 0.25
 
 
 def test_tracking_imports_no_heavy_library():

@@ -18,6 +18,23 @@ from mmdn_rt.train.recipe import Recipe
 _FREE_SETTINGS = {"schedule": {"compile", "checkpoint_every"}}
 
 
+def _by_owner(tensors: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    by_owner: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, tensor in tensors.items():
+        owner, _, name = key.rpartition("/")
+        by_owner[owner][name] = tensor
+    return by_owner
+
+
+def _sources(recipe: Recipe) -> object:
+    """What the numbering of label offsets and of mined pictures depends on."""
+    return (
+        [(source.path, source.defines_points) for source in recipe.data.faces],
+        recipe.data.no_face,
+        recipe.data.scenes,
+    )
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """It holds the averaged weights and the card as a model file does, so it can be exported as one."""
@@ -44,14 +61,11 @@ class Checkpoint:
     def restore(self) -> tuple[int, Array]:
         """Load the saved state, if there is one, and return the number of steps done and the mined negatives."""
         if not self.path.exists():
-            return 0, NO_NEGATIVES
+            return 0, self._carry_over() if self.recipe.carry_over else NO_NEGATIVES
         tensors, metadata = read_tensors(self.path)
         read_card(metadata, self.path, type(self.card))
         self._check_recipe(metadata["recipe"])
-        by_owner: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for key, tensor in tensors.items():
-            owner, _, name = key.rpartition("/")
-            by_owner[owner][name] = tensor
+        by_owner = _by_owner(tensors)
         self.average.load_state_dict(by_owner[""])
         for owner, module in self.learner.named_children():
             module.load_state_dict(by_owner[owner])
@@ -66,8 +80,22 @@ class Checkpoint:
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         return int(metadata["step"]), tensors["mining/negatives"].numpy()
 
+    def _carry_over(self) -> Array:
+        """Load what an earlier run learnt of the data, and return its mined negatives."""
+        path = Path(self.recipe.start_from or "")
+        tensors, metadata = read_tensors(path) if path.is_file() else ({}, {})
+        if "recipe" not in metadata or _sources(self._recipe_in(metadata["recipe"])) != _sources(self.recipe):
+            raise InputError("With carry_over, start_from must be the checkpoint of a run on the same sources.")
+        for owner, module in self.learner.named_children():
+            if owner != "network":
+                module.load_state_dict(_by_owner(tensors)[owner])
+        return tensors["mining/negatives"].numpy()
+
+    def _recipe_in(self, saved: str) -> Recipe:
+        return type(self.recipe).model_validate_json(saved)
+
     def _check_recipe(self, saved: str) -> None:
-        before = type(self.recipe).model_validate_json(saved).model_dump(exclude=_FREE_SETTINGS)
+        before = self._recipe_in(saved).model_dump(exclude=_FREE_SETTINGS)
         if changed := [
             key for key, value in self.recipe.model_dump(exclude=_FREE_SETTINGS).items() if before[key] != value
         ]:

@@ -125,7 +125,8 @@ class Loss(Settings):
     boundary: NonNegativeFloat = 1.0
     eta: NonNegativeFloat
     # The terms that lean on the network's own points fade in from this share of the run, over a fifth of it.
-    ramp_from: Share = 0.05
+    # At -0.2 they count in full from the start.
+    ramp_from: float = Field(0.05, ge=-0.2, le=1)
     distance: NonNegativeFloat = 0.0
     consistency: NonNegativeFloat = 0.0
     quality: NonNegativeFloat = 0.2
@@ -136,6 +137,8 @@ class _Recipe(Settings):
     terms: str
     # A shipped name or a model file to fine-tune. With none, training starts from random weights.
     start_from: str | None = None
+    # `start_from` is the checkpoint of a run on the same sources: keep its label offsets and mined negatives.
+    carry_over: bool = False
     data: Data
     schedule: Schedule
 

@@ -61,6 +61,15 @@ def test_a_run_with_mining_and_label_offsets_resumes_exactly(recipes, faces, tmp
     with pytest.raises(InputError, match=r"another recipe.*batch"):
         train(recipes / "tiny", faces, tmp_path / "parts")
 
+    earlier = tmp_path / "whole/checkpoint.safetensors"
+    onward = [f"start_from={earlier}", "carry_over=true", "schedule.steps=1", "schedule.learning_rate=1e-9"]
+    train(recipes / "tiny", faces, tmp_path / "next", *changes, *onward)
+    before, after = read_tensors(earlier)[0], read_tensors(tmp_path / "next/checkpoint.safetensors")[0]
+    for name in ("offsets/table", "mining/negatives"):
+        torch.testing.assert_close(after[name], before[name])
+    with pytest.raises(InputError, match="same sources"):
+        train(recipes / "tiny", faces, tmp_path / "other", *onward)
+
 
 def test_a_killed_run_resumes_and_logs_curves_and_pictures(recipes, faces, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
