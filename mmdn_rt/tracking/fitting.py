@@ -16,6 +16,8 @@ from mmdn_rt.tracking.steps import Request, Steps
 ACCEPT_SCORE, KEEP_SCORE = 0.9, 0.4
 # The mean confidence that a new face needs. What only looks like a face rarely has sure points.
 ACCEPT_CLARITY = 0.33
+# Upside down, two eyes and a forehead pass for an unclear face. So past this roll, in radians, one needs more.
+INVERTED_ROLL, INVERTED_CLARITY = 2.0, 0.6
 # Below this, the points mean nothing, and a crop placed by them would not help.
 HOPELESS_SCORE = 0.05
 # A crop that was off by more than this, in face sizes, is cut again around what it showed.
@@ -35,13 +37,16 @@ class Fit:
     @property
     def is_convincing(self) -> bool:
         """Whether it passes as a face with no track to vouch for it."""
-        return self.score >= ACCEPT_SCORE and self.clarity >= ACCEPT_CLARITY
+        needed = INVERTED_CLARITY if abs(self.square.roll) > INVERTED_ROLL else ACCEPT_CLARITY
+        return self.score >= ACCEPT_SCORE and self.clarity >= needed
 
     def is_same_face(self, other: "Fit") -> bool:
         """A few stray points can stretch a square, so most points meeting counts too."""
         size, gap = max(self.square.size, other.square.size), abs(self.square.centre - other.square.centre)
         if gap > size:
             return False
+        if _turn(self.square, other.square) > INVERTED_ROLL and self.square.overlap(other.square) > 0.15:
+            return True  # they share their eyes
         meeting = int(np.count_nonzero(np.abs(self.shape - other.shape) < 0.2 * size)) > len(self.shape) / 2
         return meeting or gap < 0.25 * size or self.square.overlap(other.square) > SAME_FACE_OVERLAP
 
@@ -51,8 +56,12 @@ class Fit:
         return Face(face_id, landmarks, as_points(self.shape), self.confidence.copy(), self.score, layout, size)
 
 
+def _turn(first: Square, second: Square) -> float:
+    return abs(cmath.phase(cmath.rect(1, second.roll - first.roll)))
+
+
 def misfit(guess: Square, found: Square) -> float:
-    turn = abs(cmath.phase(cmath.rect(1, found.roll - guess.roll)))
+    turn = _turn(guess, found)
     return max(abs(found.centre - guess.centre) / guess.size, abs(found.size / guess.size - 1), turn / 2)
 
 

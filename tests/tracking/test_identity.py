@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mmdn_rt import Tracker, read_video
+from mmdn_rt import Tracker, read_image, read_video
 from tests.scenes import backdrop, command, error, frame_of, id_at, write_clip
 
 
@@ -162,6 +162,16 @@ def test_an_inverted_face_never_gets_upright_points(landmarker, people):
         image, (truth,) = frame_of((person, 320 + 180j, 120, 180))
         faces = [*landmarker.detect(image), landmarker.refine(image, (250, 100, 390, 260))]
         assert all(error(face, truth) < 0.15 for face in faces if face)
+
+
+@pytest.mark.parametrize("way_up", [1, -1])
+def test_eyes_and_a_forehead_are_not_a_second_face(landmarker, data, way_up):
+    portraits = (read_image(path)[::way_up] for path in sorted((data / "imm").glob("*.jpg"))[::2])
+    faces = [landmarker.detect(image) for image in portraits]
+    assert max(map(len, faces)) == 1
+    chins = [way_up * (face.landmarks[8, 1] - face.landmarks[27, 1]) for found in faces for face in found]
+    assert len(chins) > 110
+    assert min(chins) > 0
 
 
 def test_a_covered_mouth_loses_confidence_and_the_eyes_do_not(landmarker, astronaut):
