@@ -128,7 +128,9 @@ class OnnxRuntimeBackend:
 
     def _share_out(self, session: onnxruntime.InferenceSession, cuts: Sequence[Cut]) -> list[Array]:
         """The helpers work from the front, and this thread from the back until they meet."""
-        *jobs, own = (partial(_run_one, session, cut) for cut in cuts)
-        waits = [self._begun.pop(cut, None) or self._helpers.begin(job) for cut, job in zip(cuts, jobs, strict=False)]
-        waits.append(self._begun.pop(cuts[-1], own))
+        waits = []
+        for number, cut in enumerate(cuts, 1):
+            job = partial(_run_one, session, cut)
+            is_ready = cut in self._begun or number == len(cuts)  # the last is this thread's own
+            waits.append(self._begun.pop(cut, job) if is_ready else self._helpers.begin(job))
         return _joined([wait() for wait in reversed(waits)][::-1])
