@@ -75,6 +75,10 @@ class Square:
     def scaled(self, factor: float) -> "Square":
         return Square(self.centre, self.size * factor, self.roll)
 
+    def turn_to(self, other: "Square") -> float:
+        """The change of roll, the shorter way round."""
+        return cmath.phase(cmath.rect(1, other.roll - self.roll))
+
     def mirrored(self, width: int) -> "Square":
         """The same square in the mirror image of a picture this wide."""
         return Square(width - 1 - self.centre.conjugate(), self.size, -self.roll)

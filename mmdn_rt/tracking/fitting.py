@@ -45,7 +45,7 @@ class Fit:
         size, gap = max(self.square.size, other.square.size), abs(self.square.centre - other.square.centre)
         if gap > size:
             return False
-        if _turn(self.square, other.square) > INVERTED_ROLL and self.square.overlap(other.square) > 0.15:
+        if abs(self.square.turn_to(other.square)) > INVERTED_ROLL and self.square.overlap(other.square) > 0.15:
             return True  # they share their eyes
         meeting = int(np.count_nonzero(np.abs(self.shape - other.shape) < 0.2 * size)) > len(self.shape) / 2
         return meeting or gap < 0.25 * size or self.square.overlap(other.square) > SAME_FACE_OVERLAP
@@ -56,12 +56,8 @@ class Fit:
         return Face(face_id, landmarks, as_points(self.shape), self.confidence.copy(), self.score, layout, size)
 
 
-def _turn(first: Square, second: Square) -> float:
-    return abs(cmath.phase(cmath.rect(1, second.roll - first.roll)))
-
-
 def misfit(guess: Square, found: Square) -> float:
-    turn = _turn(guess, found)
+    turn = abs(guess.turn_to(found))
     return max(abs(found.centre - guess.centre) / guess.size, abs(found.size / guess.size - 1), turn / 2)
 
 

@@ -1,6 +1,5 @@
 """One person, followed from frame to frame."""
 
-import cmath
 import math
 from collections.abc import Iterable
 
@@ -134,7 +133,7 @@ class Track:
             # Cutting the next crop by the smoothed points keeps the network's own wobble from feeding back.
             self.smoothed = self._smoother.update(found.shape, found.confidence, elapsed)
             self.square = self._layout.square(self.smoothed)
-        step, turn = self.square.centre - before.centre, cmath.phase(cmath.rect(1, self.square.roll - before.roll))
+        step, turn = self.square.centre - before.centre, before.turn_to(self.square)
         # An unclear face's points jump about, and chasing those jumps would lose it.
         trust = min(found.clarity / CLEAR, 1.0) ** 2 * (abs(step) < LARGEST_STEP * before.size)
         self._velocity, self._spin = trust * step / elapsed, trust**2 * turn / elapsed

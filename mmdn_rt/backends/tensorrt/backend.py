@@ -56,7 +56,9 @@ class Engines:
         return self._build(batch)
 
     def _build(self, batch: int) -> tuple[Stage, bytes]:
-        search = f" with{'' if self.uses_plugin else 'out'} the search plugin" * isinstance(self.card, LandmarkCard)
+        search = ""
+        if isinstance(self.card, LandmarkCard):
+            search = " with the search plugin" if self.uses_plugin else " without the search plugin"
         log.info("Building the engine of %s for batches of %d%s. It will be cached.", self.card.name, batch, search)
         plan = builder.build_engine(self._half, self.card, batch, self._profile, self.uses_plugin)
         stage = self._stage(plan, batch)
