@@ -36,7 +36,7 @@ def open_container(source: str | Path) -> InputContainer:
         # The prefix stops FFmpeg from taking a name with a colon for a protocol.
         address, timeout = f"file:{Path(source).absolute()}", None
     try:
-        return av.open(address, options={"max_pixels": str(MOST_PIXELS)}, timeout=timeout, metadata_errors="replace")
+        return av.open(address, options={"max_pixels": str(MOST_PIXELS)}, timeout=timeout)
     except av.InvalidDataError as error:
         raise InputError(f"Cannot read {source}: it is not a video, or it is damaged or incomplete.") from error
     except av.FFmpegError as error:
@@ -73,7 +73,7 @@ class Video:
         except InputError:
             self.close()
             raise
-        self._stream.thread_type = "AUTO"
+        self._stream.codec_context.thread_type = "AUTO"
         self.rate = self._stream.guessed_rate or self._stream.average_rate or Fraction(25)
         self.pixel_aspect = self._stream.sample_aspect_ratio or Fraction(1)
         # Times count from here, as a player's do.
@@ -99,7 +99,7 @@ class Video:
             for packet in self._container.demux():
                 if (stamp := packet.pts if packet.pts is not None else packet.dts) is not None:
                     end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-                if packet.stream.index != self._stream.index:
+                if packet.stream_index != self._stream.index:
                     continue
                 packets += packet.size > 0
                 try:

@@ -76,7 +76,7 @@ class VideoWriter:
         self._output = av.open(f"file:{path.absolute()}", "w", format=kind, container_options=options)
         rate = source.rate if source else Fraction(30)
         self._stream = self._output.add_stream("libx264", rate=rate, options={"preset": "veryfast", "crf": "20"})
-        codec = self._stream.codec_context
+        codec = self._codec = self._stream.codec_context
         codec.pix_fmt, codec.time_base = "yuv420p", _TIME_BASE
         codec.colorspace, codec.color_range = Colorspace.ITU709, ColorRange.MPEG
         # With B-frames the container misstates the length of video of a variable rate.
@@ -93,7 +93,7 @@ class VideoWriter:
             raise InputError(f"A video frame needs three channels; this image has shape {image.shape}.")
         if self._last_pts is None:
             # 4:2:0 video needs even sides.
-            self._stream.height, self._stream.width = (side + side % 2 for side in image.shape[:2])
+            self._codec.height, self._codec.width = (side + side % 2 for side in image.shape[:2])
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(self._fitted(image), "bgr24"),
             format="yuv420p",
@@ -107,7 +107,7 @@ class VideoWriter:
             self._sound.write_until(timestamp)
 
     def _fitted(self, image: Array) -> Array:
-        height, width = self._stream.height, self._stream.width
+        height, width = self._codec.height, self._codec.width
         if not (0 <= height - image.shape[0] <= 1 and 0 <= width - image.shape[1] <= 1):
             scale = min(height / image.shape[0], width / image.shape[1])
             image = cv2.resize(image, (max(int(image.shape[1] * scale), 1), max(int(image.shape[0] * scale), 1)))

@@ -20,8 +20,8 @@ PICTURE = np.ascontiguousarray(portrait()[40:232, 100:356])
 def encode(path, images, *, codec="libx264", pixels="yuv420p", milliseconds=None, rotation=0, audio=None, options=None):
     with av.open(path, "w", container_options=options) as output:
         stream = output.add_stream(codec, rate=25)
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+        stream.codec_context.pix_fmt = pixels
         if milliseconds:
             stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:
@@ -50,6 +50,12 @@ def assert_shows_the_picture(image):
 def test_a_rotation_tag_is_applied(tmp_path, turns):
     for frame in read_video(encode(tmp_path / "tagged.mp4", [np.rot90(PICTURE, -turns)] * 2, rotation=90 * turns)):
         assert_shows_the_picture(frame.image)
+
+
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path):
+    path = encode(tmp_path / "old.mkv", [PICTURE] * 2)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4vf"))
+    assert len(list(read_video(path))) == 2
 
 
 def test_a_phone_clip_equals_its_upright_twin(data):
