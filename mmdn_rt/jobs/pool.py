@@ -3,9 +3,11 @@
 import multiprocessing
 import queue
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
@@ -52,6 +54,13 @@ def _serve(pipe: Connection, settings: dict[str, Any]) -> None:
         return
 
 
+def _hold_back_ctrl_c() -> None:
+    """A worker inherits this thread's mask, which guards it while it imports. The main thread takes the signal."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # as it starts, it lifts the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
 class ProcessSlot:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
@@ -62,6 +71,7 @@ class ProcessSlot:
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
             process = context.Process(target=_serve, args=(theirs, self._settings), daemon=True)
+            _hold_back_ctrl_c()
             process.start()
             theirs.close()
             self._child = (process, ours)

@@ -18,6 +18,7 @@ from tests.video.test_reading import encode
 from tests.video.test_track_command import moving
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and process groups")
+AS_IN_A_TERMINAL = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +45,10 @@ def start(*arguments, **options):
     return subprocess.Popen(
         [sys.executable, "-m", "mmdn_rt", "track", *map(str, arguments)], stderr=subprocess.PIPE, text=True, **options
     )
+
+
+def has_begun_importing(child):
+    return any("spawn_main" in word for word in child.cmdline()) and any("numpy" in m.path for m in child.memory_maps())
 
 
 def wait_for_rows(process, partial):
@@ -112,14 +117,23 @@ def test_ray_workers_share_the_gpus():
 
 @on_linux
 def test_after_ctrl_c_the_same_command_goes_on(videos, serial, tmp_path):
-    options = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with start(videos, "--out", tmp_path, "--workers=2", **options) as process:
+    with start(videos, "--out", tmp_path, "--workers=2", **AS_IN_A_TERMINAL) as process:
         wait_for_rows(process, tmp_path / "0.partial.csv")
         os.killpg(process.pid, signal.SIGINT)
         report = process.stderr.read()
     assert (process.returncode, "Traceback" in report, (tmp_path / "0.csv").exists()) == (130, False, False), report
     assert command("track", videos, "--out", tmp_path).returncode == 0
     assert {name: content for name, content in contents(tmp_path).items() if "partial" not in name} == serial
+
+
+@on_linux
+def test_ctrl_c_while_the_workers_start_prints_no_traceback(videos, tmp_path):
+    with start(videos, "--out", tmp_path, "--workers=2", **AS_IN_A_TERMINAL) as process:
+        while process.poll() is None and not any(map(has_begun_importing, psutil.Process(process.pid).children())):
+            time.sleep(0.002)
+        os.killpg(process.pid, signal.SIGINT)
+        report = process.stderr.read()
+    assert (process.returncode, "Traceback" in report) == (130, False), report
 
 
 def test_finished_files_are_skipped_unless_their_source_or_the_settings_change(videos, tmp_path):
