@@ -194,6 +194,25 @@ def test_aflw(tmp_path, monkeypatch):
     assert (face.size, face.subsets, [other.subsets for other in training]) == (60, ("frontal",), [(), ()])
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"points68": np.zeros((1, 68, 3))}, r"points68 has shape \(1, 68, 3\)"),
+        ({"visible68": np.zeros((2, 68))}, r"visible68 has shape \(2, 68\)"),
+        ({"image": np.array([NAME], object)}, "plain NumPy arrays"),
+        ({"image": ["gone.png"]}, r"row 0: there is no image gone\.png"),
+    ],
+)
+def test_a_bad_archive_is_explained(tmp_path, change, message):
+    write_image(tmp_path / NAME, IMAGE)
+    arrays = {"image": [NAME], "points68": np.random.default_rng(0).uniform(0, 99, (1, 68, 2))}
+    np.savez(tmp_path / "labels.npz", **arrays)
+    assert [face.image.name for face in read_faces(tmp_path, 68, "all")] == [NAME]
+    np.savez(tmp_path / "labels.npz", **arrays | change)
+    with pytest.raises(InputError, match=message):
+        read_faces(tmp_path, 68, "all")
+
+
 def test_wider_with_its_row_of_zeros(tmp_path):
     for name in "ab":
         write_image(tmp_path / f"{name}.jpg", IMAGE)
