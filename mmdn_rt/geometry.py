@@ -35,12 +35,20 @@ def as_points(numbers: Array) -> Array:
 
 def fit_similarity(source: Array, target: Array, weights: Array) -> tuple[complex, complex]:
     """The a and b for which a * source + b is nearest to the target, by weighted least squares."""
-    share = weights / weights.sum()
-    source_centre, target_centre = complex(share @ source), complex(share @ target)
-    centred = source - source_centre
-    weighted = centred * share
-    scale = complex(np.vdot(weighted, target)) / max(float(np.vdot(weighted, centred).real), 1e-12)
-    return scale, target_centre - scale * source_centre
+    return similarity_of(similarity_terms(source, target), weights)
+
+
+def similarity_terms(source: Array, target: Array) -> Array:
+    """What that fit sums for each point, so that fits with other weights can share it."""
+    reverse = source.conj()
+    return np.array([source**0, source, target, reverse * source, reverse * target])
+
+
+def similarity_of(terms: Array, weights: Array) -> tuple[complex, complex]:
+    total, source, target, squares, products = terms.dot(weights).tolist()
+    centre = source / total
+    scale = (products - centre.conjugate() * target) / max((squares - centre.conjugate() * source).real, 1e-12)
+    return scale, target / total - scale * centre
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,10 +159,15 @@ class Window:
         With fewer than the default `most_samples`, a large window is cheaper but may alias.
         """
         samples = self.samples_per_axis(most_samples)
-        if samples > 2 and most_samples == MOST_SAMPLES_PER_AXIS:
-            return self._cut_from_halved(image)
+        if most_samples == MOST_SAMPLES_PER_AXIS and samples > 1:
+            return self._cut_from_halved(image) if samples > 2 else self._cut_diagonally(image)
         if self.step == 2 and most_samples == 1 and (pixels := self._pairs_under(image)) is not None:
             return _halved(pixels)  # most of the detector's tiles
+        if samples > 1 and not self.step.imag and self.width * self.height > BAND_PIXELS:
+            return self._cut_over_image(image, samples)  # the others, which may reach far past the frame
+        return self._sampled(image, samples)
+
+    def _sampled(self, image: Array, samples: int) -> Array:
         fine = self if samples == 1 else self.finer(samples)
         rows = max(BAND_PIXELS // (fine.width * samples), 1) * samples
         matrix, bands = fine.matrix(), []
@@ -167,6 +180,24 @@ class Window:
                 band = cv2.resize(band, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             bands.append(band)
         return bands[0] if len(bands) == 1 else np.concatenate(bands)
+
+    def _cut_diagonally(self, image: Array) -> Array:
+        """Two samples on a pixel's diagonal filter its rows and columns as four do, at half the cost."""
+        first, second = (
+            Window(self.origin + self.step * offset, self.step, self.width, self.height)._sampled(image, 1)
+            for offset in (-0.25 - 0.25j, 0.25 + 0.25j)
+        )
+        return cv2.addWeighted(first, 0.5, second, 0.5, 0, first)
+
+    def _cut_over_image(self, image: Array, samples: int) -> Array:
+        """Sample only the rows and columns that meet the image."""
+        inverse = Window(-self.origin / self.step, 1 / self.step, image.shape[1], image.shape[0])
+        left, top, right, bottom = inverse.bounds(self.width, self.height)
+        if left == right or top == bottom:
+            return self._sampled(image, 1)
+        part = Window(self.origin + self.step * complex(left, top), self.step, right - left, bottom - top)
+        margins = (top, self.height - bottom, left, self.width - right)
+        return cv2.copyMakeBorder(part._sampled(image, samples), *margins, cv2.BORDER_CONSTANT)
 
     def _cut_from_halved(self, image: Array) -> Array:
         """Halving the pixels under the window costs a tenth of sampling them, and filters as well."""

@@ -34,8 +34,9 @@ def test_a_cut_shows_a_spot_where_the_geometry_says(scale):
 
 
 @pytest.mark.parametrize("scale", [3, 5.3, 11])
-def test_a_large_face_does_not_alias(scale):
-    stripes = np.tile(np.array([0, 0, 255], np.uint8), (1800, 600))
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+def test_a_large_face_does_not_alias(scale, axes):
+    stripes = np.tile(np.array([0, 0, 255], np.uint8), (1800, 600)).transpose(axes).copy()
     cut = Square(900 + 900j, 128 * scale, 0.02).window(128).cut(stripes)
     assert cut.std() < 0.25 * stripes.std()
 
@@ -60,6 +61,15 @@ def test_a_window_of_exactly_half_the_size_is_the_same_by_either_route(corner, c
     image = np.random.default_rng(0).integers(0, 256, (60, 80, *channels), np.uint8)
     exact, nearly = (Window(corner + 0.5 + 0.5j, step, 30, 20).cut(image, 1) for step in (2, 2 + 1e-9))
     assert np.abs(exact.squeeze().astype(int) - nearly).max() <= 1
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_tile_that_reaches_past_the_image_is_the_same_by_either_route(seed):
+    rng = np.random.default_rng(seed)
+    image = rng.integers(0, 256, (300, 400, 3), np.uint8)
+    origin, step = complex(*rng.uniform(-500, 400, 2)), rng.uniform(2, 8)
+    upright, nearly = (Window(origin, step + turn, 192, 192).cut(image, 2) for turn in (0, 1e-12j))
+    assert np.abs(upright.astype(int) - nearly).max() <= 1
 
 
 def test_overlap():

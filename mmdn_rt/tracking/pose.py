@@ -84,7 +84,7 @@ class Pose:
             np.zeros(4),
             cv2.Rodrigues(towards_ray @ rotation)[0],
             ray[:, None] * matrix[0, 0] / max(scale, 1e-6),
-            (cv2.TERM_CRITERIA_COUNT + cv2.TERM_CRITERIA_EPS, 10, 1e-4),
+            (cv2.TERM_CRITERIA_COUNT + cv2.TERM_CRITERIA_EPS, 4, 1e-4),
         )
         result = np.eye(4)
         result[:3, :3], result[:3, 3:] = cv2.Rodrigues(turn)[0], shift

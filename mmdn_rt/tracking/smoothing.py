@@ -6,10 +6,11 @@ steeply with their distance: noise hardly moves it, and real motion is followed 
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
-from mmdn_rt.geometry import Array, fit_similarity
+from mmdn_rt.geometry import Array, similarity_of, similarity_terms
 from mmdn_rt.tracking.layout import Layout
 
 # Per second: how fast the output creeps towards a face at rest.
@@ -35,16 +36,21 @@ def noise_scale(size: float, strength: float) -> float:
 
 def expression_excess(layout: Layout, changes: Array, confidence: Array, noise: float) -> Array:
     """For (..., L) changes in face units: how far each point's neighbourhood has moved, in squared noises."""
-    tolerance = np.where(layout.lively, LIVELY_NOISE, EXPRESSION_NOISE) * noise
-    energy = (changes * changes.conj()).real * ((confidence + 0.05) / tolerance) ** 2
-    return energy @ layout.neighbours.T
+    moves = np.abs(changes) * ((confidence + 0.05) / noise)
+    return (moves * moves).dot(_pooling(layout))
+
+
+@lru_cache(maxsize=8)
+def _pooling(layout: Layout) -> Array:
+    return layout.neighbours.T / np.where(layout.lively, LIVELY_NOISE, EXPRESSION_NOISE)[:, None] ** 2
 
 
 def rigid_motion(layout: Layout, before: Array, after: Array, confidence: Array) -> tuple[complex, complex]:
     """The similarity from points in face units to new ones, little swayed by speech or covered points."""
-    scale, shift = fit_similarity(before, after, layout.skull * (confidence + 0.02))
-    strays = np.abs((after - shift) / scale - before) / OUTLIER_DISTANCE
-    return fit_similarity(before, after, layout.rigidity * (confidence + 0.02) / (1 + strays * strays))
+    terms, trust = similarity_terms(before, after), confidence + 0.02
+    scale, shift = similarity_of(terms, layout.skull * trust)
+    strays = np.abs(before * scale + (shift - after)) / (OUTLIER_DISTANCE * abs(scale))
+    return similarity_of(terms, layout.rigidity * trust / (1 + strays * strays))
 
 
 class Smoother:

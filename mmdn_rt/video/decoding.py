@@ -13,11 +13,14 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from mmdn_rt.backends.onnx_runtime import usable_cores
 from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Array
 from mmdn_rt.images import MOST_PIXELS, check_size
 
 NETWORK_TIMEOUT = 15.0
+# Up to this size one thread decodes faster than faces are tracked, and more would only take the tracker's core.
+EASY_PIXELS = 1920 * 1088
 # These formats state their length, which shows when the end of a file is missing.
 _STATE_THEIR_LENGTH = {"mov", "matroska", "avi"}
 _per_thread = threading.local()
@@ -73,7 +76,10 @@ class Video:
         except InputError:
             self.close()
             raise
-        self._stream.codec_context.thread_type = "AUTO"
+        codec = self._stream.codec_context
+        codec.thread_type = "AUTO"
+        if codec.width * codec.height <= EASY_PIXELS and usable_cores() <= 2:
+            codec.thread_count = 1
         self.rate = self._stream.guessed_rate or self._stream.average_rate or Fraction(25)
         self.pixel_aspect = self._stream.sample_aspect_ratio or Fraction(1)
         # Times count from here, as a player's do.
