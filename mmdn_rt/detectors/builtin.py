@@ -3,6 +3,7 @@
 A stream takes the tiles in turn, a few a frame, so that looking for newcomers makes no spike.
 """
 
+import cmath
 import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -16,7 +17,7 @@ from mmdn_rt.errors import InputError
 from mmdn_rt.geometry import Array, Square, Window
 from mmdn_rt.model_card import DETECTOR_STRIDE, DetectorCard
 from mmdn_rt.pictures import Cut, Picture
-from mmdn_rt.tracking.fitting import is_taken
+from mmdn_rt.tracking.fitting import is_taken, prominence
 from mmdn_rt.tracking.steps import Request, Steps
 
 PROPOSAL_SCORE = 0.4
@@ -24,6 +25,9 @@ PROPOSAL_SCORE = 0.4
 ROUTINE_SCORE, SURE_SCORE, SEARCHES_PER_DOUBT = 0.5, 0.7, 4
 # The roll is given as a unit vector, which the network shortens when it cannot tell.
 SURE_ROLL = 0.85
+# Cells that agree within this share of the size, and this ratio of sizes, have seen the same face.
+SAME_PLACE, SAME_SIZE = 0.33, 1.41
+VOTE_POWER = 4
 TILE_OVERLAP = 24
 # The network was trained on faces somewhat under its nominal smallest. At this share, the usual 32
 # pixels come to a step of exactly 2, where one bilinear sample is the mean of the four pixels under it.
@@ -67,13 +71,6 @@ def pyramid(width: int, height: int, min_face: float, smallest: float, largest: 
     )
 
 
-def square_in_cell(row: int, column: int, geometry: list[float]) -> Square:
-    """The face that a cell's last five channels describe, in its tile's pixels."""
-    x, y, size, cosine, sine = geometry
-    centre = complex(column + 0.5, row + 0.5) * DETECTOR_STRIDE + complex(x - 0.5, y - 0.5)
-    return Square(centre, size, math.atan2(sine, cosine))
-
-
 class Detection(NamedTuple):
     score: float
     square: Square
@@ -85,20 +82,47 @@ class Detection(NamedTuple):
         return [] if self.roll_is_sure else [Square(centre, size, roll + turn * math.tau / 3) for turn in (1, -1)]
 
 
+def _votes(cells: Array, tiles: list[Window], threshold: float) -> Iterator[tuple[float, complex, float, complex]]:
+    """The score, centre, size and roll that each likely cell gives, in the image's pixels, best first."""
+    numbers, rows, columns = (cells[:, 0] > threshold).nonzero()
+    votes = zip(
+        cells[numbers, :, rows, columns].tolist(), numbers.tolist(), rows.tolist(), columns.tolist(), strict=True
+    )
+    for (score, x, y, size, cosine, sine), number, row, column in sorted(votes, reverse=True):
+        if size > 0 and math.isfinite(x + y + size + cosine + sine):
+            tile, centre = tiles[number], complex(column + 0.5, row + 0.5) * DETECTOR_STRIDE + complex(x - 0.5, y - 0.5)
+            yield score, tile.origin + centre * tile.step, size * abs(tile.step), complex(cosine, sine)
+
+
 def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SCORE) -> list[Detection]:
     """The detector's output as squares in the image, best first. A face may have several of unlike size."""
-    candidates = []
-    for index, row, column in np.argwhere(cells[:, 0] > threshold).tolist():
-        score, *geometry = cells[index, :, row, column].tolist()
-        tile, seen = tiles[index], square_in_cell(row, column, geometry)
-        if math.isfinite(sum(geometry)) and seen.size > 0:
-            square = Square(tile.origin + seen.centre * tile.step, seen.size * abs(tile.step), seen.roll)
-            candidates.append(Detection(score, square, math.hypot(*geometry[3:]) > SURE_ROLL))
-    kept: list[Detection] = []
-    for candidate in sorted(candidates, key=lambda candidate: -candidate.score):
-        if not is_taken(candidate.square, (other.square for other in kept)):
-            kept.append(candidate)
-    return kept
+    groups: list[list[tuple[float, complex, float, complex]]] = []
+    for vote in _votes(cells, tiles, threshold):
+        _, centre, size, _ = vote
+        for group in groups:
+            _, first_centre, first_size, _ = group[0]
+            if abs(centre - first_centre) < SAME_PLACE * first_size and 1 / SAME_SIZE < size / first_size < SAME_SIZE:
+                group.append(vote)
+                break
+        else:
+            groups.append([vote])
+    return [_agreed(group) for group in groups]
+
+
+def _agreed(votes: list[tuple[float, complex, float, complex]]) -> Detection:
+    """The mean of several cells places a face better than the best of them does."""
+    total, centre, size, roll = 0.0, 0j, 0.0, 0j
+    for score, own_centre, own_size, own_roll in votes:
+        weight = score**VOTE_POWER
+        total, centre, size, roll = (
+            total + weight,
+            centre + weight * own_centre,
+            size + weight * own_size,
+            roll + weight * own_roll,
+        )
+    return Detection(
+        votes[0][0], Square(centre / total, size / total, cmath.phase(roll)), abs(roll) > SURE_ROLL * total
+    )
 
 
 def _cuts(picture: Picture, tiles: Iterable[Window]) -> list[Cut]:
@@ -128,7 +152,7 @@ class BuiltinScanner:
         found = [one for one in read_cells(cells, tiles) if one.square.size > 0.6 * self._smallest(picture)]
         if effort.share < 1 and not effort.idle and not effort.lost:
             found = [one for one in found if one.score > SURE_SCORE or self._is_new_doubt(one)]
-        found.sort(key=lambda one: -(one.score**2) * one.square.size)
+        found.sort(key=lambda one: -prominence(one.score, one.square))
         return [square for one in found for square in (one.square, *one.other_rolls())]
 
     def _smallest(self, picture: Picture) -> float:

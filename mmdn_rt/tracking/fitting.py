@@ -56,6 +56,10 @@ class Fit:
         return Face(face_id, landmarks, as_points(self.shape), self.confidence.copy(), self.score, layout, size)
 
 
+def prominence(score: float, square: Square) -> float:
+    return score**2 * square.size
+
+
 def misfit(guess: Square, found: Square) -> float:
     turn = abs(guess.turn_to(found))
     return max(abs(found.centre - guess.centre) / guess.size, abs(found.size / guess.size - 1), turn / 2)

@@ -19,7 +19,7 @@ from mmdn_rt.geometry import Square, as_complex
 from mmdn_rt.pictures import Color, Picture
 from mmdn_rt.schemas import Schema
 from mmdn_rt.tracking.face import Face
-from mmdn_rt.tracking.fitting import SMALLEST_FACE, Fit, confirm, fit
+from mmdn_rt.tracking.fitting import SMALLEST_FACE, Fit, confirm, fit, prominence
 from mmdn_rt.tracking.layout import Layout
 from mmdn_rt.tracking.steps import Request, Steps, run
 
@@ -136,7 +136,7 @@ class Landmarker:
         for effort in (large, small):
             proposals = yield from scanner.propose(picture, image, effort)
             fits += yield from confirm(self.layout, picture, proposals, fits, self.max_faces, STILL_TOLERANCE)
-        return sorted(fits, key=lambda found: -(found.score**2) * found.square.size)[: self.max_faces]
+        return sorted(fits, key=lambda found: -prominence(found.score, found.square))[: self.max_faces]
 
     def _square(self, guess: ArrayLike) -> Square:
         expected = f"A guess is a box (x0, y0, x1, y1) or {self.schema.points}x2 finite landmarks"

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import torch
 
-from mmdn_rt.detectors.builtin import square_in_cell
-from mmdn_rt.geometry import Array, as_points
+from mmdn_rt.detectors.builtin import read_cells
+from mmdn_rt.geometry import Array, Window, as_points
 from mmdn_rt.images import contact_sheet
 from mmdn_rt.model_card import LandmarkCard
 from mmdn_rt.network.detector import BASE_SIZE
@@ -47,15 +47,16 @@ def _faces(card: LandmarkCard, batch: dict[str, Array], trained: Network | None)
 def _tiles(batch: dict[str, Array], trained: Network | None) -> list[Array]:
     """Each face is a square, open at the forehead."""
     if trained is None:
-        found, geometry = batch["share"] > 0, batch["geometry"].copy()
-        geometry[:, 2] = BASE_SIZE * np.exp(geometry[:, 2])
-        geometry[:, :2] *= geometry[:, 2:3]
+        cells = np.concatenate([batch["share"][:, None] > 0, batch["geometry"]], 1)
+        cells[:, 3] = BASE_SIZE * np.exp(cells[:, 3])
+        cells[:, 1:3] *= cells[:, 3:4]
     else:
-        output = _infer(trained, batch["tiles"])
-        found, geometry = output[:, 0] > 0.5, output[:, 1:]
+        cells = _infer(trained, batch["tiles"])
     tiles = batch["tiles"].copy()
-    for index, row, column in np.argwhere(found).tolist():
-        face = square_in_cell(row, column, geometry[index, :, row, column].tolist())
-        corners = face.centre + np.exp(1j * face.roll) * face.size / 2 * np.array([-1 - 1j, -1 + 1j, 1 + 1j, 1 - 1j])
-        cv2.polylines(tiles[index], [as_points(corners).round().astype(np.int32)], False, GREEN)
+    for tile, own in zip(tiles, cells, strict=True):
+        for _, face, _ in read_cells(own[None], [Window(0j, 1, *tile.shape[:2])], 0.5):
+            corners = face.centre + np.exp(1j * face.roll) * face.size / 2 * np.array(
+                [-1 - 1j, -1 + 1j, 1 + 1j, 1 - 1j]
+            )
+            cv2.polylines(tile, [as_points(corners).round().astype(np.int32)], False, GREEN)
     return list(tiles)

@@ -7,8 +7,9 @@ import pytest
 
 from mmdn_rt import InputError, Landmarker, MediaPipeDetector, ModelError, Tracker
 from mmdn_rt.backends.protocol import TILE_SIZE
-from mmdn_rt.detectors.builtin import pyramid
+from mmdn_rt.detectors.builtin import pyramid, read_cells
 from mmdn_rt.detectors.protocol import Effort
+from mmdn_rt.geometry import Window
 from mmdn_rt.model_card import WEIGHTS
 from mmdn_rt.portrait import portrait
 from tests.scenes import error
@@ -26,6 +27,18 @@ def test_every_level_covers_the_frame_and_the_levels_cover_every_size(size):
             for y in (0, size[1] // 2, size[1] - 1):
                 inside = [tile.from_image(complex(x, y)) for tile in level]
                 assert any(-5 < at.real < TILE_SIZE + 4 and -5 < at.imag < TILE_SIZE + 4 for at in inside)
+
+
+def test_cells_that_see_one_face_are_averaged_and_others_are_kept_apart():
+    cells = np.zeros((1, 6, 24, 24), np.float32)
+    cells[0, :, 10, 10] = cells[0, :, 10, 11] = 0.9, 0.5, 0.5, 40, 1, 0
+    cells[0, :, 11, 10] = 0.8, 0.5, 0.5, 20, 1, 0
+    cells[0, :, 10, 15] = 0.7, 0.5, 0.5, 40, 0, 1
+    cells[0, :, 3, 3] = 0.99, np.nan, 0.5, 40, 1, 0
+    found = [one.square for one in read_cells(cells, [Window(100 + 0j, 2, TILE_SIZE, TILE_SIZE)])]
+    assert [square.centre for square in found] == pytest.approx([276 + 168j, 268 + 184j, 348 + 168j])
+    assert [square.size for square in found] == pytest.approx([80, 40, 80])
+    assert [square.roll for square in found] == pytest.approx([0, 0, math.pi / 2])
 
 
 def proposals(scanner, picture, effort, cell):
