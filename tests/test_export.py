@@ -103,7 +103,9 @@ def test_joining_pixels_keeps_a_convolutions_result(size, stride, padding):
 
 def test_a_graph_that_differs_from_torch_is_not_written(tmp_path, monkeypatch):
     wrong = onnx.load(WEIGHTS / "fast.onnx")
-    next(tensor for tensor in wrong.graph.initializer if tensor.name == "map_origin").float_data[0] += 0.01
+    next(node for node in wrong.graph.node if "points" in node.output).output[0] = "right"
+    wrong.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0.1), "shift"))
+    wrong.graph.node.append(onnx.helper.make_node("Add", ["right", "shift"], ["points"]))
     monkeypatch.setattr(graphs, "to_onnx", lambda network, card: wrong)
     with pytest.raises(ExportError, match="differs"):
         export_weights(WEIGHTS / "fast.safetensors", tmp_path)

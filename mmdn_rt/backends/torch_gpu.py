@@ -53,7 +53,7 @@ class _TorchNetwork:
             operands = (maps.contiguous(), calibration.contiguous(), points, confidence)
             addresses = tuple(operand.data_ptr() for operand in operands)
             self._gpu.launch(self._search, (points.shape[1], points.shape[0]), SEARCH_THREADS, addresses)
-            points.copy_(self._network.to_crop(points))
+            points.copy_(self._network.finish(points))
             torch.sigmoid(face_logit, out=score)
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:

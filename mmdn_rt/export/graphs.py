@@ -54,6 +54,15 @@ class _Trunk(nn.Module):
         return maps, calibration, face_logit.sigmoid()
 
 
+class _Finish(nn.Module):
+    def __init__(self, network: MMDN) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, searched: Tensor) -> Tensor:
+        return self.network.finish(searched)
+
+
 def _as_function(model: onnx.ModelProto) -> onnx.FunctionProto:
     graph = model.graph
     constants = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in graph.initializer]
@@ -72,18 +81,17 @@ def _with_search(network: MMDN) -> onnx.ModelProto:
     model.functions.append(_as_function(search))
     model.opset_import.append(helper.make_opsetid(PLUGIN_NAMESPACE, 1))
 
-    graph, origin = model.graph, network.to_crop(torch.zeros(()))
-    graph.initializer.append(helper.make_tensor("map_stride", TensorProto.FLOAT, [], [network.stride]))
-    graph.initializer.append(helper.make_tensor("map_origin", TensorProto.FLOAT, [], [float(origin)]))
-    graph.node.extend(
-        [
-            helper.make_node(
-                SEARCH_OP, ["maps", "calibration"], ["map_points", "confidence"], "search", domain=PLUGIN_NAMESPACE
-            ),
-            helper.make_node("Mul", ["map_points", "map_stride"], ["scaled_points"]),
-            helper.make_node("Add", ["scaled_points", "map_origin"], ["points"]),
-        ]
+    finish = trace(_Finish(network), (torch.zeros(2, points, 2),), ["map_points"], ["points"]).graph
+    finish = onnx.compose.add_prefix_graph(finish, "finish/", rename_inputs=False, rename_outputs=False)
+
+    graph = model.graph
+    graph.node.append(
+        helper.make_node(
+            SEARCH_OP, ["maps", "calibration"], ["map_points", "confidence"], "search", domain=PLUGIN_NAMESPACE
+        )
     )
+    graph.node.extend(finish.node)
+    graph.initializer.extend(finish.initializer)
     del graph.output[:]
     for name, shape in {"points": [points, 2], "confidence": [points], "score": []}.items():
         graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *shape]))

@@ -23,6 +23,8 @@ RUNTIME_DOMAIN = "com.microsoft"
 HEATMAP_DEPTH = 9.0
 # Clipping the extremes of the odd crop costs less than coarser steps for all.
 CROPS_UNCLIPPED = 0.92
+# The channel correlations add two sigmoids.
+LARGEST_GATE = 2.0
 _SELECTING = {"Reshape", "Slice", "Split", "GatherElements", "ReduceMax", "ArgMax"}
 
 
@@ -102,6 +104,12 @@ class _Quantiser:
             self._bytes[node.output[0]] = sources[0]._replace(name=pooled)
         elif node.op_type == "Resize" and sources:
             self._bytes[node.output[0]] = self._doubled(sources[0], self._shapes[node.input[0]])
+        elif node.op_type == "Mul" and sources and self._shapes[node.input[1]][2:] == [1, 1]:
+            self._gate(node, sources[0])
+        elif node.op_type == "Slice" and sources:
+            axes = np.array([0, 3, 1, 2])[self._weights[node.input[3]]]
+            part = self._add("Slice", [sources[0].name, *node.input[1:3], axes, *node.input[4:]])
+            self._bytes[node.output[0]] = sources[0]._replace(name=part)
         elif node.op_type in _SELECTING and (source := self._as_planes(node.input[0])):
             self._select(node, source)
         else:
@@ -115,6 +123,17 @@ class _Quantiser:
         if node.op_type != "ArgMax":
             picking.output[:] = [f"{name}/planes" for name in node.output]
             self._planes |= {name: source._replace(name=f"{name}/planes") for name in node.output}
+
+    def _gate(self, node: onnx.NodeProto, source: _Bytes) -> None:
+        """Scale each channel. A row at a time, as onnxruntime pays for each run of values that it broadcasts to."""
+        _, channels, height, width = self._shapes[node.input[0]]
+        target, gate = self._result_of(node), _spanning(node.input[1], 0, LARGEST_GATE)
+        flat = self._add("Reshape", [self._add("QuantizeLinear", self._operands(gate)), np.array([0, 1, -1])])
+        gate = gate._replace(name=self._add("Tile", [flat, np.array([1, 1, width])]))
+        source = source._replace(name=self._add("Reshape", [source.name, np.array([0, height, -1])]))
+        operands = [*self._operands(source), *self._operands(gate), *self._operands(target)[1:]]
+        product = self._add("QLinearMul", operands, domain=RUNTIME_DOMAIN)
+        self._add("Reshape", [product, np.array([0, height, width, channels])], target.name)
 
     def _convolve(self, node: onnx.NodeProto) -> None:
         kernel, settings = self._weights[node.input[1]], _attributes(node)
@@ -134,6 +153,10 @@ class _Quantiser:
         elif len(kernel) % CHANNEL_BLOCK:
             result = self._add_convolution(self._as_bytes(node.input[0]), layer.padded(), target)
             self._add("Slice", [result, *np.array([[0], [len(kernel)], [3]])], target.name)
+            # Whole planes are cut off in one copy. Whichever form goes unread is dropped.
+            planes = self._add("Transpose", [result], perm=[0, 3, 1, 2])
+            kept = self._add("Slice", [planes, *np.array([[0], [len(kernel)], [1]])])
+            self._planes[node.output[0]] = target._replace(name=kept)
         else:
             self._add_convolution(self._as_bytes(node.input[0]), layer, target, target.name)
 

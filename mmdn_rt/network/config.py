@@ -40,8 +40,12 @@ class MMDNConfig(Settings):
     spatial_correlations: Literal["none", "unscaled", "scaled"]
     channel_correlations: Literal["none", "first_order", "multi_order"]
     newton_schulz_steps: PositiveInt = 5
+    # The channel correlations are measured on every this many rows and columns.
+    channel_stride: PositiveInt = 1
     head_width: PositiveInt
     search: SearchConfig
+    # The number of shape modes by which the points correct each other after the search. 0 is none.
+    prior_rank: NonNegativeInt = 0
 
     @property
     def map_size(self) -> int:

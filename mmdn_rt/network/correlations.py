@@ -68,16 +68,17 @@ def _gate(width: int) -> nn.Sequential:
 class ChannelCorrelations(nn.Module):
     """Eq. 11-17: channels rescaled by a gate on their means plus a gate on their covariance."""
 
-    def __init__(self, width: int, second_order: bool, steps: int) -> None:
+    def __init__(self, width: int, second_order: bool, steps: int, stride: int = 1) -> None:
         super().__init__()
         self.first_order = _gate(width)
         self.second_order = _gate(width) if second_order else None
-        self.steps = steps
+        self.steps, self.stride = steps, stride
 
     def forward(self, features: Tensor) -> Tensor:
-        scale = self.first_order(features.mean((2, 3)))
+        sample = features if self.stride == 1 else features[:, :, :: self.stride, :: self.stride]
+        scale = self.first_order(sample.mean((2, 3)))
         if self.second_order is not None:
             with torch.autocast(features.device.type, enabled=False):
-                row_means = covariance_root(_rows(features), self.steps).mean(2)
+                row_means = covariance_root(_rows(sample), self.steps).mean(2)
             scale = scale + self.second_order(row_means.to(features.dtype))
         return features * scale[:, :, None, None]

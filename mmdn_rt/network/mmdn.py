@@ -9,6 +9,7 @@ from mmdn_rt.network.config import MMDNConfig
 from mmdn_rt.network.correlations import ChannelCorrelations
 from mmdn_rt.network.hourglass import Hourglass, residual_blocks
 from mmdn_rt.network.search import BoundarySearch
+from mmdn_rt.network.shape_prior import ShapePrior
 from mmdn_rt.schemas import Schema
 
 # In squared grey levels. Stops the noise of a flat crop from being stretched into structure.
@@ -68,7 +69,7 @@ class MMDN(nn.Module):
         if config.channel_correlations != "none":
             second_order = config.channel_correlations == "multi_order"
             self.channel_correlations = ChannelCorrelations(
-                config.levels[0].width, second_order, config.newton_schulz_steps
+                config.levels[0].width, second_order, config.newton_schulz_steps, config.channel_stride
             )
         self.head = _head(config, schema.points + len(schema.boundaries))
         # Not in the paper: a tracker must know when it has lost the face, and which points to trust.
@@ -80,6 +81,7 @@ class MMDN(nn.Module):
             nn.Linear(96, 1 + 2 * schema.points),
         )
         self.search = BoundarySearch(config.search, schema, config.map_size)
+        self.prior = ShapePrior(schema.points, config.prior_rank) if config.prior_rank else nn.Identity()
 
     def heatmaps(self, crops: Tensor) -> Heatmaps:
         """Everything before the search, from (B, H, W, 3) uint8 BGR crops. Results are FP32."""
@@ -97,7 +99,11 @@ class MMDN(nn.Module):
         """Points (B, L, 2) in crop pixels, their confidence (B, L) and the face score (B,)."""
         maps, calibration, face_logit = self.heatmaps(crops)
         points, confidence = self.search(maps, calibration)
-        return self.to_crop(points), confidence, face_logit.sigmoid()
+        return self.finish(points), confidence, face_logit.sigmoid()
+
+    def finish(self, searched: Tensor) -> Tensor:
+        """Everything after the search: from its points to the result, in crop pixels."""
+        return self.to_crop(self.prior(searched))
 
     def to_crop(self, map_points: Tensor) -> Tensor:
         return map_points * self.stride + (self.stride - 1) / 2

@@ -14,17 +14,27 @@ def start_from(model: str, network: Network, kind: type[Card]) -> Card:
     """Load a model's weights into the network, but for the layers tied to another schema. Returns its card."""
     trained, card = load_network(model, kind)
     weights = trained.state_dict()
-    if isinstance(trained, MMDN) and isinstance(network, MMDN) and _layout(trained) != _layout(network):
-        fresh = network.state_dict()
-        for name in (f"{layer}.{part}" for layer in network.SCHEMA_LAYERS for part in ("weight", "bias")):
-            if name.startswith("quality"):  # its first row is the face score, which holds for any schema
-                fresh[name] = torch.cat([weights[name][:1], fresh[name][1:]])
-            weights[name] = fresh[name]
+    if isinstance(trained, MMDN) and isinstance(network, MMDN):
+        weights = _for_landmarks(trained, network)
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"The recipe's [network] must be that of {model}, which is: {card.network}") from error
     return card
+
+
+def _for_landmarks(trained: MMDN, network: MMDN) -> dict[str, torch.Tensor]:
+    weights, fresh = trained.state_dict(), network.state_dict()
+    same_points = _layout(trained) == _layout(network)
+    if not same_points:
+        for name in (f"{layer}.{part}" for layer in network.SCHEMA_LAYERS for part in ("weight", "bias")):
+            if name.startswith("quality"):  # its first row is the face score, which holds for any schema
+                fresh[name] = torch.cat([weights[name][:1], fresh[name][1:]])
+            weights[name] = fresh[name]
+    if not same_points or trained.config.prior_rank != network.config.prior_rank:
+        weights = {name: tensor for name, tensor in weights.items() if not name.startswith("prior.")}
+        weights |= network.prior.state_dict(prefix="prior.")
+    return weights
 
 
 def _layout(network: MMDN) -> tuple[str, int, int]:

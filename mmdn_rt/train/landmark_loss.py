@@ -43,6 +43,7 @@ class LandmarkLoss(nn.Module):
         labelled, pairs = self.sizes.labelled, self.sizes.unlabelled_pairs
         maps = output.maps[: labelled + 2 * pairs]
         found, variance = search.locate(maps[:, :count], maps[:, count:])
+        found = self.network.prior(found)
         points, landmarks, boundaries = found[:labelled], maps[:labelled, :count], maps[:labelled, count:]
 
         labels = self._labels(batch, points.detach(), ramp)

@@ -163,6 +163,10 @@ class DetectorRecipe(_Recipe):
     # This share of the faces are turned any way up, and their roll counts this much.
     any_roll: Share = 0.45
     roll_weight: NonNegativeFloat = 1.0
+    # This share of the pasted faces come from `data.unlabelled`.
+    unlabelled_share: Share = 0.65
+    # What the place and roll of such a face, or of a box, count, beside their usual part.
+    rough_weight: Share = 1.0
     tile_size: PositiveInt = Field(multiple_of=32)
     smallest_face: PositiveFloat
     largest_face: PositiveFloat

@@ -85,11 +85,11 @@ class SceneBatches:
 
     def _view(self, scene: Scene, window: Window, rng: Generator) -> Tile:
         tile, faces = window.cut(pixels(scene.image), 2), []
-        mirrored = rng.random() < 0.5
+        mirrored, precision = rng.random() < 0.5, 0.3 * self.recipe.rough_weight**2
         for box, invalid in zip(scene.boxes.tolist(), scene.invalid, strict=True):
             square = Square.of_box(*box)
             seen, counts = window.seen(square), not invalid and square.size >= 0.6 * self.recipe.smallest_face
-            faces.append(Annotation(seen.mirrored(self.side) if mirrored else seen, 0.3, counts))
+            faces.append(Annotation(seen.mirrored(self.side) if mirrored else seen, precision, counts))
         return cv2.flip(tile, 1) if mirrored else tile, faces, np.zeros(self.cells.shape, bool)
 
     def _collage(self, rng: Generator) -> Tile:
@@ -121,8 +121,8 @@ class SceneBatches:
         spot = self._spot(rng)
         if any(abs(spot.centre - other.square.centre) < 1.2 * spot.size + 0.6 * other.square.size for other in faces):
             return
-        if self.corpus.unlabelled and rng.random() < 0.65:
-            (image, face), precision = self.corpus.draw_unlabelled(rng), 0.15
+        if self.corpus.unlabelled and rng.random() < self.recipe.unlabelled_share:
+            (image, face), precision = self.corpus.draw_unlabelled(rng), 0.15 * self.recipe.rough_weight**2
         else:
             labelled = self.corpus.draw_face(rng).face
             image, face, precision = pixels(labelled.image), self.corpus.square_of(labelled.shape), 1.0

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from mmdn_rt.geometry import Array, as_complex, as_points
+from mmdn_rt.geometry import Array, Square, as_complex, as_points
 from mmdn_rt.model_card import Card, DetectorCard, LandmarkCard
 from mmdn_rt.network.detector import FaceDetector
 from mmdn_rt.network.mmdn import MMDN
+from mmdn_rt.network.shape_prior import ShapePrior
 from mmdn_rt.network.storage import Network
 from mmdn_rt.train.corpus import Corpus, pixels
 from mmdn_rt.train.detector_loss import DetectorLoss
@@ -105,6 +106,9 @@ def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:
     network = MMDN(recipe.network, corpus.schema)
     if recipe.pretrained_trunk and not recipe.start_from:
         load_trunk(recipe.pretrained_trunk, network)
+    if isinstance(network.prior, ShapePrior):
+        window = Square.around(corpus.mean_shape).scaled(recipe.crop_scale).window(recipe.network.map_size)
+        network.prior.usual.copy_(torch.from_numpy(as_points(window.from_image(corpus.mean_shape))).flatten())
     card = LandmarkCard(
         **_card_fields(recipe),
         schema=corpus.schema,

@@ -91,6 +91,14 @@ def test_channel_correlations_equal_eq_11_to_17():
     torch.testing.assert_close(rows(module(features)[0]), first * x + second * x)
 
 
+def test_a_stride_measures_some_places_and_scales_them_all():
+    dense, strided = ChannelCorrelations(8, True, 5), ChannelCorrelations(8, True, 5, stride=2)
+    strided.load_state_dict(dense.state_dict())
+    features = torch.rand(2, 8, 6, 6) + 0.1
+    sample = features[:, :, ::2, ::2]
+    torch.testing.assert_close(strided(features), features * (dense(sample) / sample)[:, :, :1, :1])
+
+
 def test_zeroed_gates_return_the_input():
     module, features = ChannelCorrelations(8, True, 5), torch.rand(2, 8, 5, 5)
     for parameter in module.parameters():
