@@ -7,7 +7,7 @@ from arena import MODELS, folder, markdown
 from quality import SCHEMA, faces_of
 from scipy.stats import spearmanr
 
-from mmdn_rt import Face, Landmarker, read_image
+from mmdn_rt import Face, Landmarker, Pose, read_image
 from mmdn_rt.datasets.images import load_image
 from mmdn_rt.evaluate.accuracy import nearest
 from mmdn_rt.geometry import as_complex
@@ -22,8 +22,14 @@ def face_at(landmarker: Landmarker, image: np.ndarray, truth: np.ndarray) -> Fac
     return next((face for face, shape in zip(faces, shapes, strict=True) if shape is own), None)
 
 
+def yaw_as_in_aflw(pose: Pose) -> float:
+    """The same rotation's yaw when pitch is applied last, as in AFLW2000, and not roll."""
+    yaw, pitch, roll = np.radians([pose.yaw, pose.pitch, pose.roll])
+    return np.degrees(np.arcsin(np.cos(roll) * np.sin(yaw) + np.sin(roll) * np.sin(pitch) * np.cos(yaw)))
+
+
 def on_aflw(landmarker: Landmarker, rows: slice = AFLW_TEST_ROWS) -> Iterator[str]:
-    """The mean yaw error, the faces missed, and the mean confidence of visible and of covered points."""
+    """The mean yaw error both ways, the faces missed, and the mean confidence of visible and of covered points."""
     root = folder("MMDN_RT_DATA") / "aflw2000"
     with np.load(root / "labels.npz") as arrays:
         names, yaws, fits, visible = (arrays[key][rows] for key in ("image", "yaw", "points68_3d_fit", "visible68"))
@@ -33,6 +39,7 @@ def on_aflw(landmarker: Landmarker, rows: slice = AFLW_TEST_ROWS) -> Iterator[st
     found = [index for index, face in enumerate(faces) if face is not None]
     # AFLW2000's yaw is positive when the nose points to the image's left.
     yield f"{np.mean([abs(faces[index].pose.yaw + yaws[index]) for index in found]):.2f}"
+    yield f"{np.mean([abs(yaw_as_in_aflw(faces[index].pose) + yaws[index]) for index in found]):.2f}"
     yield f"{len(faces) - len(found)} of {len(faces)}"
     confidence = np.array([faces[index].confidence for index in found])
     yield " / ".join(f"{confidence[visible[found] == state].mean():.2f}" for state in (2, 1))
@@ -54,7 +61,8 @@ def trust() -> str:
     for model in MODELS:
         with Landmarker(model=model) as landmarker:
             rows.append([f"`{model}`", *on_aflw(landmarker), f"{rank_of_confidence(landmarker):.2f}"])
-    return markdown(["", "Yaw error (°)", "Missed", "Confidence: visible / covered", "Spearman, hard WFLW"], rows)
+    yaws = ["Error of `pose.yaw` (°)", "In AFLW2000's order of rotations (°)"]
+    return markdown(["", *yaws, "Missed", "Confidence: visible / covered", "Spearman, hard WFLW"], rows)
 
 
 if __name__ == "__main__":
