@@ -24,20 +24,19 @@ benchmark: .venv/.test
 # Remakes the shipped files. Later stages read earlier ones from runs/, and the teacher uses the new detector.
 TRAIN = $(BIN)/mmdn-rt train --data "$$MMDN_RT_DATA"
 EXPORT = $(BIN)/mmdn-rt export --no-engine
-SHIP = $(EXPORT) --compact --out runs/weights
+ship = $(EXPORT) --compact --out runs/weights $(1)/$(2).safetensors && \
+	cp runs/weights/$(2).onnx runs/weights/$(2).int8.onnx runs/weights/$(2).safetensors mmdn_rt/weights
 weights: .venv/.test
 	$(TRAIN) train/shipped/detector_1 --out runs/detector
-	$(TRAIN) train/shipped/detector --out runs/shipped/detector
-	$(SHIP) runs/shipped/detector/detector.safetensors
-	cp runs/weights/detector.onnx runs/weights/detector.int8.onnx runs/weights/detector.safetensors mmdn_rt/weights
+	$(TRAIN) train/shipped/detector_2 --out runs/detector_2
+	$(call ship,runs/detector_2,detector)
 	$(TRAIN) train/fast --out runs/fast
 	$(TRAIN) train/accurate --out runs/accurate
 	$(EXPORT) runs/accurate/accurate.safetensors --out runs/accurate
-	for name in fast accurate; do \
-		$(TRAIN) train/shipped/$${name}_2 --out runs/$${name}_2 && \
-		$(TRAIN) train/shipped/$$name --out runs/shipped/$$name && $(SHIP) runs/shipped/$$name/$$name.safetensors && \
-		cp runs/weights/$$name.onnx runs/weights/$$name.int8.onnx runs/weights/$$name.safetensors mmdn_rt/weights || exit 1; \
-	done
+	for stage in fast_2 accurate_2 fast_3 accurate_3; do $(TRAIN) train/shipped/$$stage --out runs/$$stage || exit 1; done
+	$(EXPORT) runs/accurate_3/accurate.safetensors --out runs/accurate_3
+	for name in fast accurate detector; do $(TRAIN) train/shipped/$$name --out runs/shipped/$$name || exit 1; done
+	for name in fast accurate detector; do $(call ship,runs/shipped/$$name,$$name) || exit 1; done
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -78,7 +78,7 @@ class Square:
     def of_box(cls, x0: float, y0: float, x1: float, y1: float) -> "Square":
         """Where the landmarks are expected in a face detector's box, which includes the forehead."""
         width, height = x1 - x0, y1 - y0
-        return cls(complex((x0 + x1) / 2, y0 + 0.61 * height), 0.3 * width + 0.56 * height)
+        return cls(complex((x0 + x1) / 2, y0 + 0.64 * height), 0.3 * width + 0.56 * height)
 
     def scaled(self, factor: float) -> "Square":
         return Square(self.centre, self.size * factor, self.roll)

@@ -1,8 +1,8 @@
 """From an exported FP32 graph to the one that TensorRT builds. It needs neither torch nor TensorRT.
 
 TensorRT 11 has no FP16 switch: it computes in the types that the graph states. Convolutions, and
-the cheap steps between them, become FP16. Standardisation, attention, Newton-Schulz and the search
-stay FP32.
+the cheap steps between them, become FP16. Standardisation, attention, Newton-Schulz, the search
+and the shape prior stay FP32.
 """
 
 import copy
