@@ -129,6 +129,10 @@ class Window:
         needed = max(abs(self.step) / WIDEST_SAMPLE_STEP, 1.0)
         return min(1 << math.ceil(math.log2(needed)), most)
 
+    def is_sampled_diagonally(self, most: int) -> bool:
+        """Two samples on a pixel's diagonal filter its rows and columns as four do, at half the cost."""
+        return most == MOST_SAMPLES_PER_AXIS and self.samples_per_axis() == 2
+
     def matrix(self) -> Array:
         """The 2x3 affine matrix from the window's pixels to the image's."""
         step, origin = self.step, self.origin
@@ -158,9 +162,11 @@ class Window:
 
         With fewer than the default `most_samples`, a large window is cheaper but may alias.
         """
+        if self.is_sampled_diagonally(most_samples):
+            return self._cut_diagonally(image)
         samples = self.samples_per_axis(most_samples)
-        if most_samples == MOST_SAMPLES_PER_AXIS and samples > 1:
-            return self._cut_from_halved(image) if samples > 2 else self._cut_diagonally(image)
+        if most_samples == MOST_SAMPLES_PER_AXIS and samples > 2:
+            return self._cut_from_halved(image)
         if self.step == 2 and most_samples == 1 and (pixels := self._pairs_under(image)) is not None:
             return _halved(pixels)  # most of the detector's tiles
         if samples > 1 and not self.step.imag and self.width * self.height > BAND_PIXELS:
@@ -182,7 +188,6 @@ class Window:
         return bands[0] if len(bands) == 1 else np.concatenate(bands)
 
     def _cut_diagonally(self, image: Array) -> Array:
-        """Two samples on a pixel's diagonal filter its rows and columns as four do, at half the cost."""
         first, second = (
             Window(self.origin + self.step * offset, self.step, self.width, self.height)._sampled(image, 1)
             for offset in (-0.25 - 0.25j, 0.25 + 0.25j)

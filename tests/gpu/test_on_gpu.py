@@ -117,7 +117,7 @@ def test_the_crop_kernel_equals_opencv(gpu, channels, color):
             on_host, on_device = (cropper.picture(source, color) for source in (view(image), DeviceImage(image, view)))
             for window in (square.window(40) for square in [*squares, Square(-900j, 50)]):
                 # With all the samples allowed, the CPU halves a large window first: a slightly different filter.
-                for most, tolerance in ((4, 0.6), (8, 3)):
+                for most, tolerance in ((4, 0.6), (8, 3 if window.samples_per_axis() > 2 else 0.6)):
                     expected = on_host.cut(window, most).astype(int)
                     for found in (cropper.to_host(Cut(on_host, window, most)), on_device.cut(window, most)):
                         assert np.abs(found - expected).mean() < tolerance

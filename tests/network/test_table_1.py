@@ -57,7 +57,7 @@ def test_the_layers_run_as_table_1_lists_them():
         kernel = None
         if isinstance(module, Bottleneck):
             kernel = [(m.kernel_size[0], m.out_channels) for m in module.body.modules() if isinstance(m, nn.Conv2d)]
-        elif hasattr(module, "stride"):
+        elif hasattr(module, "kernel_size"):
             kernel = tuple(nn.modules.utils._pair(value)[0] for value in (module.kernel_size, module.stride))
         rows.append(
             (NAMES[type(module)], (inputs[0].shape[2], inputs[0].shape[1]), (output.shape[2], output.shape[1]), kernel)

@@ -7,7 +7,7 @@ struct Job {
     long long row_stride, column_stride, channel_stride;  // in bytes; any may be negative or zero
     int width, height;  // zero pads a batch
     float origin_x, origin_y, step_x, step_y;  // of the grid of samples
-    int samples, unused;
+    int samples, diagonal;  // with `diagonal`, only the grid's samples on that line are taken
 };
 
 extern "C" __global__ void cut_windows(const Job* __restrict__ jobs, unsigned char* __restrict__ crops, int width,
@@ -16,7 +16,7 @@ extern "C" __global__ void cut_windows(const Job* __restrict__ jobs, unsigned ch
     if (pixel >= width * height) return;
     const Job job = jobs[blockIdx.y];
     float sums[3] = {0, 0, 0};
-    for (int sample = 0; sample < job.samples * job.samples; ++sample) {
+    for (int sample = 0; sample < job.samples * job.samples; sample += job.diagonal ? job.samples + 1 : 1) {
         const float u = pixel % width * job.samples + sample % job.samples;
         const float v = pixel / width * job.samples + sample / job.samples;
         const float x = job.origin_x + job.step_x * u - job.step_y * v;
@@ -31,7 +31,7 @@ extern "C" __global__ void cut_windows(const Job* __restrict__ jobs, unsigned ch
             for (int channel = 0; channel < 3; ++channel) sums[channel] += weight * source[channel * job.channel_stride];
         }
     }
-    const float share = job.samples > 0 ? 1.0f / (job.samples * job.samples) : 0.0f;
+    const float share = job.samples > 0 ? 1.0f / (job.samples * (job.diagonal ? 1 : job.samples)) : 0.0f;
     unsigned char* target = crops + ((long long)blockIdx.y * width * height + pixel) * 3;
     for (int channel = 0; channel < 3; ++channel) target[channel] = (unsigned char)(sums[channel] * share + 0.5f);
 }

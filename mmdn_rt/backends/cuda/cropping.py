@@ -25,7 +25,7 @@ JOB = np.dtype(
         ("size", np.int32, 2),
         ("grid", np.float32, 4),
         ("samples", np.int32),
-        ("unused", np.int32),
+        ("diagonal", np.int32),
     ]
 )
 
@@ -64,7 +64,8 @@ def _job(array: DeviceArray, color: Color, cut: Cut, corner: complex = 0j) -> tu
     grid = cut.window.finer(samples)
     origin = grid.origin - corner
     placement = (origin.real, origin.imag, grid.step.real, grid.step.imag)
-    return array.address + blue, (down, across, next_channel), (width, height), placement, samples, 0
+    diagonal = cut.window.is_sampled_diagonally(cut.most_samples)
+    return array.address + blue, (down, across, next_channel), (width, height), placement, samples, diagonal
 
 
 class Cropper:
