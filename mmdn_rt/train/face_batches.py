@@ -129,10 +129,13 @@ class FaceBatches:
     def _miss(self, face: Square, rng: Generator) -> Square:
         """A crop with the face upside down, beside it, or much too large for it."""
         size, kind = face.size * self.recipe.crop_scale, rng.random()
-        if kind < 0.5:
+        if kind < 0.3:
             return Square(face.centre, size * rng.uniform(0.85, 1.3), face.roll + rng.uniform(0.58, 1.42) * math.pi)
+        if kind < 0.6:  # the eyes lie where an upright face has them, and the forehead stands in for its mouth
+            centre = face.centre - 1j * cmath.rect(rng.uniform(0.2, 0.6) * face.size, face.roll)
+            return Square(centre, size * rng.uniform(0.8, 1.1), face.roll + math.pi + rng.normal(0, 0.15))
         direction = cmath.rect(size, rng.uniform(0, math.tau))
-        if kind < 0.75:
+        if kind < 0.8:
             return Square(face.centre + direction * rng.uniform(0.65, 0.85), size * rng.uniform(0.5, 0.9), rng.normal())
         return Square(face.centre + direction * rng.uniform(0, 0.5), size * rng.uniform(0.15, 0.38), rng.normal())
 

@@ -90,7 +90,7 @@ def test_the_render_suits_a_browser_and_keeps_timing_and_sound(tmp_path, name, a
     assert change[60:140, 80:180].mean() > 2 * change[:, :40].mean()
     with av.open(tmp_path / "out.mp4") as video:
         assert [stream.codec_context.name for stream in video.streams] == ["h264", "aac"]
-        assert video.streams.video[0].format.name == "yuv420p"
+        assert video.streams.video[0].codec_context.pix_fmt == "yuv420p"
         assert sum(frame.samples / frame.sample_rate for frame in video.decode(audio=0)) == pytest.approx(1, abs=0.08)
     content = (tmp_path / "out.mp4").read_bytes()
     assert content.index(b"moov") < content.index(b"mdat")
