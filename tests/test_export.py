@@ -8,13 +8,14 @@ import pytest
 import torch
 
 from mmdn_rt import Landmarker
-from mmdn_rt.backends.comparison import HALF_PRECISION, Comparison
+from mmdn_rt.backends.comparison import HALF_PRECISION, SAME_PRECISION, Comparison
 from mmdn_rt.backends.onnx_runtime import open_session, run_session
 from mmdn_rt.backends.tensorrt.graph import load_graph, to_half
 from mmdn_rt.errors import ExportError
 from mmdn_rt.evaluate.accuracy import measure_accuracy
 from mmdn_rt.evaluate.faces import read_test_set
 from mmdn_rt.export import graphs
+from mmdn_rt.export.equalisation import equalise
 from mmdn_rt.export.files import export_half, export_int8, export_weights
 from mmdn_rt.export.int8_convolution import Int8Convolution
 from mmdn_rt.model_card import WEIGHTS, Card, shipped_names
@@ -99,6 +100,16 @@ def test_joining_pixels_keeps_a_convolutions_result(size, stride, padding):
         return torch.conv2d(padded, kernel, torch.from_numpy(layer.bias), layer.strides).permute(0, 2, 3, 1).flatten()
 
     torch.testing.assert_close(convolve(layer.on_joined_pixels(), image.view(1, 16, 6, 12)), convolve(layer, image))
+
+
+@pytest.mark.parametrize("name", ["fast", "detector"])
+def test_evening_out_channels_changes_the_weights_and_not_the_result(name):
+    model, card = load_graph(WEIGHTS / f"{name}.onnx", Card)
+    before = model.SerializeToString()
+    equalise(model, card)
+    assert model.SerializeToString() != before
+    old, new = (partial(run_session, open_session(graph)) for graph in (before, model.SerializeToString()))
+    assert Comparison(card, old).check(name, new, SAME_PRECISION).pixels < 0.001
 
 
 def test_a_graph_that_differs_from_torch_is_not_written(tmp_path, monkeypatch):

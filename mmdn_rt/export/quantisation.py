@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 from onnx.inliner import inline_local_functions
 
 from mmdn_rt.export.calibration import calibrate
+from mmdn_rt.export.equalisation import equalise
 from mmdn_rt.export.int8_convolution import CHANNEL_BLOCK, PIXELS_JOINED, Int8Convolution
 from mmdn_rt.geometry import Array
 from mmdn_rt.model_card import Card, DetectorCard, LandmarkCard
@@ -246,6 +247,7 @@ class _Quantiser:
 
 def to_int8(model: onnx.ModelProto, card: Card) -> onnx.ModelProto:
     model = inline_local_functions(model)
+    equalise(model, card)
     _Quantiser(model, card).convert()
     model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
     return model

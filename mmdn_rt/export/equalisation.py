@@ -1,0 +1,61 @@
+"""Evening out the channels of each feature map before int8, which gives them all one step.
+
+A channel that convolutions alone write and read can be scaled in the first and back in the second.
+"""
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from mmdn_rt.export.calibration import calibrate
+from mmdn_rt.geometry import Array
+from mmdn_rt.model_card import Card
+
+# Ranges come from one picture, so a quiet channel is raised only part of the way.
+EVENNESS, LARGEST_GAIN = 0.5, 4.0
+# A positive scale on each channel passes through these.
+_TRANSPARENT = {"Relu", "Add", "MaxPool", "Resize"}
+
+
+def _maps_read(node: onnx.NodeProto) -> list[str]:
+    return list(node.input[: 2 if node.op_type == "Add" else 1])
+
+
+def _scalable_groups(graph: onnx.GraphProto) -> list[set[str]]:
+    """The sets of tensors that must share their scales, and that only convolutions lead into and out of."""
+    groups = [{node.output[0]} for node in graph.node if node.op_type == "Conv"]
+    inner = [node for node in graph.node if node.op_type in _TRANSPARENT]
+    for node in inner:
+        joined = {*_maps_read(node), node.output[0]}
+        groups = [
+            *(group for group in groups if not group & joined),
+            joined.union(*(group for group in groups if group & joined)),
+        ]
+    linear = _TRANSPARENT | {"Conv"}
+    written = {node.output[0] for node in graph.node if node.op_type in linear}
+    pinned = {name for node in graph.node if node.op_type not in linear for name in node.input}
+    return [group for group in groups if group <= written - pinned]
+
+
+def equalise(model: onnx.ModelProto, card: Card) -> None:
+    """Change the weights in place. In floats, the results stay the same."""
+    graph, groups = model.graph, _scalable_groups(model.graph)
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    convolutions = [node for node in graph.node if node.op_type == "Conv"]
+    read = {node.input[0] for node in convolutions}
+    statistics = calibrate(model, card, sorted(read & set().union(*groups)))
+
+    def scale(name: str, factors: Array, axis: int) -> None:
+        scaled = (numpy_helper.to_array(weights[name]).swapaxes(axis, -1) * factors).swapaxes(axis, -1)
+        weights[name].CopyFrom(numpy_helper.from_array(scaled.astype(np.float32), name))
+
+    for group in groups:
+        seen = [statistics[name] for name in group & read]
+        peaks = np.max([np.maximum(one.highest, -one.lowest).max(0) for one in seen], 0) + 1e-9
+        gains = np.minimum((peaks.max() / peaks) ** EVENNESS, LARGEST_GAIN)
+        for node in convolutions:
+            if node.output[0] in group:
+                for name in node.input[1:]:
+                    scale(name, gains, 0)
+            if node.input[0] in group:
+                scale(node.input[1], 1 / gains, 1)
