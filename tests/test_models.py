@@ -34,7 +34,7 @@ def test_the_weights_fit_their_budget():
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 25e6
 
 
-@pytest.mark.parametrize(("model", "full", "challenging"), [("fast", 3.55, 5.46), ("accurate", 3.35, 5.24)])
+@pytest.mark.parametrize(("model", "full", "challenging"), [("fast", 3.41, 5.29), ("accurate", 3.24, 5.11)])
 def test_the_shipped_models_keep_their_error_on_300w(data, model, full, challenging):
     with Landmarker(model=model, backend="onnxruntime", threads=1) as landmarker:
         faces = read_test_set(data / "300w", landmarker.schema, "test")

@@ -29,6 +29,8 @@ SAME_VIEW, SAME_SHAPE = 0.8, 0.02
 ABRUPTNESS = 4.0
 # The likeness that a face needs to get its id back: when unclear, when clear, and after a cut.
 UNCLEAR_RETURN, CLEAR_RETURN, CUT_RETURN = 0.2, 0.55, 0.9
+# It must also have this share of its size. The first sliver from behind a head is taken for a smaller face.
+SAME_SIZE, EMERGING_SIZE = 0.6, 0.35
 # The mean confidences between which a face goes from unclear (small, turned, covered) to clear.
 UNCLEAR, CLEAR = 0.45, 0.7
 
@@ -92,9 +94,11 @@ class Track:
         """How well a newly found face fits this hidden track. Below zero it is someone else."""
         expected = self.expected()
         gap = min(abs(found.square.centre - place.centre) for place in (expected, self.square)) / expected.size
-        if not any(0.6 < found.square.size / size < 1 / 0.6 for size in (expected.size, self._usual_size)):
+        emerging = self.behind is not None and self.behind.touches(found.square) and not self.crossed_cut
+        least = EMERGING_SIZE if emerging else SAME_SIZE
+        if not any(least < found.square.size / size < 1 / SAME_SIZE for size in (expected.size, self._usual_size)):
             return -1.0
-        if self.behind is not None and self.behind.touches(found.square) and not self.crossed_cut:
+        if emerging:
             # It comes out on any side, and half covered: its look can only choose between rival claims.
             return 1 + self.remembers(signature)
         # After more than a moment, the last look is no guide: it may be mostly of what covered the face.
