@@ -82,8 +82,21 @@ class Detection(NamedTuple):
         return [] if self.roll_is_sure else [Square(centre, size, roll + turn * math.tau / 3) for turn in (1, -1)]
 
 
-def _votes(cells: Array, tiles: list[Window], threshold: float) -> Iterator[tuple[float, complex, float, complex]]:
-    """The score, centre, size and roll that each likely cell gives, in the image's pixels, best first."""
+class _Vote(NamedTuple):
+    """The face that one cell sees, in the image's pixels."""
+
+    score: float
+    centre: complex
+    size: float
+    roll: complex
+
+    def is_echoed_by(self, other: "_Vote") -> bool:
+        is_near = abs(other.centre - self.centre) < SAME_PLACE * self.size
+        return is_near and 1 / SAME_SIZE < other.size / self.size < SAME_SIZE
+
+
+def _votes(cells: Array, tiles: list[Window], threshold: float) -> Iterator[_Vote]:
+    """Those of the likely cells, best first."""
     numbers, rows, columns = (cells[:, 0] > threshold).nonzero()
     votes = zip(
         cells[numbers, :, rows, columns].tolist(), numbers.tolist(), rows.tolist(), columns.tolist(), strict=True
@@ -91,17 +104,15 @@ def _votes(cells: Array, tiles: list[Window], threshold: float) -> Iterator[tupl
     for (score, x, y, size, cosine, sine), number, row, column in sorted(votes, reverse=True):
         if size > 0 and math.isfinite(x + y + size + cosine + sine):
             tile, centre = tiles[number], complex(column + 0.5, row + 0.5) * DETECTOR_STRIDE + complex(x - 0.5, y - 0.5)
-            yield score, tile.origin + centre * tile.step, size * abs(tile.step), complex(cosine, sine)
+            yield _Vote(score, tile.origin + centre * tile.step, size * abs(tile.step), complex(cosine, sine))
 
 
 def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SCORE) -> list[Detection]:
     """The detector's output as squares in the image, best first. A face may have several of unlike size."""
-    groups: list[list[tuple[float, complex, float, complex]]] = []
+    groups: list[list[_Vote]] = []
     for vote in _votes(cells, tiles, threshold):
-        _, centre, size, _ = vote
         for group in groups:
-            _, first_centre, first_size, _ = group[0]
-            if abs(centre - first_centre) < SAME_PLACE * first_size and 1 / SAME_SIZE < size / first_size < SAME_SIZE:
+            if group[0].is_echoed_by(vote):
                 group.append(vote)
                 break
         else:
@@ -109,20 +120,17 @@ def read_cells(cells: Array, tiles: list[Window], threshold: float = PROPOSAL_SC
     return [_agreed(group) for group in groups]
 
 
-def _agreed(votes: list[tuple[float, complex, float, complex]]) -> Detection:
+def _agreed(votes: list[_Vote]) -> Detection:
     """The mean of several cells places a face better than the best of them does."""
     total, centre, size, roll = 0.0, 0j, 0.0, 0j
-    for score, own_centre, own_size, own_roll in votes:
-        weight = score**VOTE_POWER
-        total, centre, size, roll = (
-            total + weight,
-            centre + weight * own_centre,
-            size + weight * own_size,
-            roll + weight * own_roll,
-        )
-    return Detection(
-        votes[0][0], Square(centre / total, size / total, cmath.phase(roll)), abs(roll) > SURE_ROLL * total
-    )
+    for vote in votes:
+        weight = vote.score**VOTE_POWER
+        total += weight
+        centre += weight * vote.centre
+        size += weight * vote.size
+        roll += weight * vote.roll
+    square = Square(centre / total, size / total, cmath.phase(roll))
+    return Detection(votes[0].score, square, abs(roll) > SURE_ROLL * total)
 
 
 def _cuts(picture: Picture, tiles: Iterable[Window]) -> list[Cut]:
