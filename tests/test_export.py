@@ -115,7 +115,7 @@ def test_evening_out_channels_changes_the_weights_and_not_the_result(name):
 def test_a_graph_that_differs_from_torch_is_not_written(tmp_path, monkeypatch):
     wrong = onnx.load(WEIGHTS / "fast.onnx")
     next(node for node in wrong.graph.node if "points" in node.output).output[0] = "right"
-    wrong.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0.1), "shift"))
+    wrong.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0.01), "shift"))
     wrong.graph.node.append(onnx.helper.make_node("Add", ["right", "shift"], ["points"]))
     monkeypatch.setattr(graphs, "to_onnx", lambda network, card: wrong)
     with pytest.raises(ExportError, match="differs"):

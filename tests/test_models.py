@@ -24,7 +24,8 @@ def test_a_shipped_model_matches_its_recipe_and_states_its_terms(name):
     card, recipe = load_graph(WEIGHTS / f"{name}.onnx", Card)[1], load_recipe(ROOT / "train/shipped" / name)
     assert card == load_network(name)[1]
     assert card.network == recipe.network.model_dump(mode="json")
-    assert set(card.training_data) >= set(recipe.data.credits)
+    teachers_credits = load_recipe(ROOT / "train/shipped/accurate_3").data.credits
+    assert card.training_data == list(dict.fromkeys([*recipe.data.credits, *teachers_credits]))
     assert "Non-commercial" in card.terms
     assert b"site-packages" not in (WEIGHTS / f"{name}.onnx").read_bytes()
 
