@@ -18,6 +18,7 @@ UNLABELLED_FACE_WEIGHT = 0.6
 
 class LandmarkLoss(nn.Module):
     line_points: Tensor
+    point_weights: Tensor
 
     def __init__(self, network: MMDN, recipe: LandmarkRecipe, rig: Rig | None = None) -> None:
         super().__init__()
@@ -27,6 +28,9 @@ class LandmarkLoss(nn.Module):
         lines = list(network.schema.boundaries.values())
         self.line_lengths = [len(line) for line in lines]
         self.register_buffer("line_points", torch.tensor([point for line in lines for point in line]), persistent=False)
+        weights = torch.ones(network.skeleton.points)
+        weights[network.schema.points :] = recipe.loss.irises
+        self.register_buffer("point_weights", weights, persistent=False)
         self.whole_face = WholeFaceLoss(recipe, rig) if rig and network.whole_face else None
         sources = recipe.data.faces
         anchored = any(source.defines_points for source in sources)
@@ -51,7 +55,7 @@ class LandmarkLoss(nn.Module):
         labels = self._labels(batch, points.detach(), ramp)
         truth = labels.detach()
         inside = ((truth > -0.5) & (truth < self.size - 0.5)).all(2)
-        weight = (batch["known"] & inside) * batch["weight"][:, None]
+        weight = (batch["known"] & inside) * batch["weight"][:, None] * self.point_weights
         target = landmark_logits(truth, self.size, settings.landmark_sigma)
         error = length(points - labels)
 

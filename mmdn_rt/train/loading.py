@@ -17,8 +17,8 @@ from mmdn_rt.train.recipe import Schedule
 
 # From a source of randomness and the mined negatives to a batch.
 MakeBatch = Callable[[Generator, Array], dict[str, Array]]
-# A batch that is used again comes back after this many steps.
-REPEAT_GAP = 8
+# A batch that is used again comes back after this many new ones, by when the optimiser's momentum has forgotten it.
+REPEAT_GAP = 16
 
 
 class _BatchOfStep(Dataset[dict[str, Array] | str]):
@@ -39,7 +39,7 @@ class Loader:
     def __init__(self, make_batch: MakeBatch, schedule: Schedule, rank: int, workers: int) -> None:
         cv2.setNumThreads(0)  # its pool would fight torch's, and does not survive a fork
         self._orders: list[tuple[int, Array]] = []
-        self._cycle = REPEAT_GAP * schedule.repeats
+        self._repeats = schedule.repeats
         # The workers live on between checkpoints, and with them their caches of decoded pictures.
         self._loader = DataLoader(
             _BatchOfStep(make_batch, schedule.seed, rank),
@@ -52,13 +52,14 @@ class Loader:
 
     def batches(self, steps: range, mined: Array) -> Iterator[tuple[int, dict[str, Tensor], float]]:
         """Each step, its batch, and the seconds that it was waited for."""
-        origins = [step - step % self._cycle + step % REPEAT_GAP for step in steps]
-        self._orders[:] = [(origin, mined) for origin in dict.fromkeys(origins)]
-        asked, fresh, held = time.perf_counter(), iter(self._loader), dict[int, tuple[int, Any]]()
-        for step, origin in zip(steps, origins, strict=True):
-            if held.get(origin % REPEAT_GAP, (None,))[0] != origin:
-                held[origin % REPEAT_GAP] = origin, next(fresh)
-            if isinstance(batch := held[origin % REPEAT_GAP][1], str):
+        numbers = [step // self._repeats + step % self._repeats * REPEAT_GAP for step in steps]
+        last_use = dict(zip(numbers, steps, strict=True))
+        self._orders[:] = [(number, mined) for number in last_use]
+        asked, fresh, held = time.perf_counter(), iter(self._loader), dict[int, Any]()
+        for step, number in zip(steps, numbers, strict=True):
+            if isinstance(batch := held.pop(number) if number in held else next(fresh), str):
                 raise InputError(batch)
+            if step < last_use[number]:
+                held[number] = batch
             yield step, batch, time.perf_counter() - asked
             asked = time.perf_counter()

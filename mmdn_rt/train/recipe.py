@@ -172,6 +172,8 @@ class Loss(Settings):
     unmarked: NonNegativeFloat = 1.0
     # Confidence is trained towards one half at an error of this share of the crop's side.
     half_confidence_error: PositiveFloat = 0.035
+    # What an iris counts, beside any other point.
+    irises: NonNegativeFloat = 1.0
     mesh: NonNegativeFloat = 0.4
     blendshapes: NonNegativeFloat = 6.0
     gaze: NonNegativeFloat = 0.6

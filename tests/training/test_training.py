@@ -251,10 +251,11 @@ def test_repeated_batches_are_the_same_wherever_a_run_resumes(recipes):
     loader = Loader(lambda rng, _: {"number": rng.integers(1 << 30, size=1)}, schedule, 0, 0)
     whole, *parts = (
         [int(batch["number"]) for _, batch, _ in loader.batches(steps, None)]
-        for steps in (range(48), range(13), range(13, 48))
+        for steps in (range(300), range(13), range(13, 300))
     )
     assert whole == parts[0] + parts[1]
-    assert {whole.count(number) for number in whole} == {3}
+    assert {whole.count(number) for number in whole[100:200]} == {3}
+    assert len(set(whole[100:140])) == 40
 
 
 def test_a_model_is_never_overwritten_by_a_new_run(recipes, faces, tmp_path):
