@@ -1,5 +1,6 @@
 """The data that a recipe names, split into training and validation."""
 
+import cmath
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -103,6 +104,21 @@ class Corpus:
         size = share * max(height, width)
         # It is the head that is centred, and the landmarks leave out the forehead.
         return image, Square(complex(width / 2, height / 2 + 0.14 * size), size)
+
+    def draw_part(self, rng: Generator) -> tuple[Array, Square]:
+        """An ear, or some other part of a face. In a large picture it is the size of a small face, and may look it."""
+        labelled = self.draw_face(rng).face
+        face = self.square_of(labelled.shape)
+        sides = labelled.shape[[self.mean_shape.real.argmin(), self.mean_shape.real.argmax()]]
+        outwards = sides - np.nanmean(labelled.shape)
+        if np.isfinite(sides.sum()) and rng.random() < 0.6:
+            near = np.abs(outwards).argmax()  # a turned head shows the ear that is further from its features
+            centre = sides[near] + complex(0.12 * near - 0.06, 0.1) * cmath.rect(face.size, face.roll)
+        else:
+            centre = face.centre + complex(*rng.uniform(-0.4, 0.4, 2)) * face.size
+        centre += complex(*rng.normal(0, 0.04, 2)) * face.size
+        size, roll = face.size * rng.uniform(0.18, 0.36), face.roll + rng.normal(0, 0.4)
+        return pixels(labelled.image), Square(centre, size, roll)
 
     def square_of(self, shape: Array) -> Square:
         return square_of_labels(shape, self.mean_shape)

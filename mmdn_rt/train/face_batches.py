@@ -194,22 +194,23 @@ class FaceBatches:
                 .clip(0, 255)
                 .astype(np.uint8)
             )
+        if rng.random() < 0.4:
+            image, part = self.corpus.draw_part(rng)
+            return self._place(part, rng, 0.0).crop(image)
         face = self.corpus.draw_face(rng).face
         image, shift = self._picture(face, rng)
         return self._miss(self.corpus.square_of(face.shape + shift), rng).window(self.side).crop(image)
 
     def _miss(self, face: Square, rng: Generator) -> Square:
-        """A crop with the face upside down, beside it, or much too large for it."""
+        """A crop with the face upside down, or beside it."""
         size, kind = face.size * self.recipe.crop_scale, rng.random()
-        if kind < 0.3:
+        if kind < 0.35:
             return Square(face.centre, size * rng.uniform(0.85, 1.3), face.roll + rng.uniform(0.58, 1.42) * math.pi)
-        if kind < 0.6:  # the eyes lie where an upright face has them, and the forehead stands in for its mouth
+        if kind < 0.7:  # the eyes lie where an upright face has them, and the forehead stands in for its mouth
             centre = face.centre - 1j * cmath.rect(rng.uniform(0.2, 0.6) * face.size, face.roll)
             return Square(centre, size * rng.uniform(0.8, 1.1), face.roll + math.pi + rng.normal(0, 0.15))
         direction = cmath.rect(size, rng.uniform(0, math.tau))
-        if kind < 0.8:
-            return Square(face.centre + direction * rng.uniform(0.65, 0.85), size * rng.uniform(0.5, 0.9), rng.normal())
-        return Square(face.centre + direction * rng.uniform(0, 0.5), size * rng.uniform(0.15, 0.38), rng.normal())
+        return Square(face.centre + direction * rng.uniform(0.65, 0.85), size * rng.uniform(0.5, 0.9), rng.normal())
 
     def _finish(self, crop: Array, rng: Generator) -> Array:
         if rng.random() < self.augmentation.colour:

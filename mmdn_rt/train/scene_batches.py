@@ -107,6 +107,8 @@ class SceneBatches:
             decoy = texture(self.corpus.no_face, DECOY_SIDE, rng)
             subject = Square(complex(DECOY_SIDE, DECOY_SIDE) / 2, DECOY_SIDE * rng.uniform(0.4, 0.8))
             self._paste(tile, decoy, subject, self._spot(rng), rng)
+        if rng.random() < 0.6:
+            self._paste(tile, *self.corpus.draw_part(rng), self._spot(rng), rng)
         for _ in range(8 if rng.random() < 0.85 else 0):
             self._paste_face(tile, faces, unknown, rng)
         return tile, faces, unknown
