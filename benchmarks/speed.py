@@ -4,6 +4,7 @@ The contenders take turns in each run, so that a busy moment falls on all alike,
 """
 
 import argparse
+import compileall
 import itertools
 import os
 import statistics
@@ -22,6 +23,7 @@ import numpy as np
 from arena import FACE_LANDMARKER, FACE_MESH, MODELS, Contender, Entrant, folder, markdown
 from matplotlib.figure import Figure
 
+import mmdn_rt
 from mmdn_rt import VideoWriter, read_image, read_video
 from mmdn_rt.core.images import contact_sheet, list_images
 
@@ -205,6 +207,7 @@ WORKLOADS = {
 
 
 def measure(chosen: Sequence[str] = (), runs: int = RUNS) -> list[Row]:
+    compileall.compile_dir(mmdn_rt.__path__[0], quiet=1)  # as pip does for the peers, but not for a checkout
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as processes:
         race = Race(runs, Path(scratch), processes)
         return [row for name in chosen or WORKLOADS for row in WORKLOADS[name](race)]

@@ -31,8 +31,9 @@ class FaceTemplate:
         self.head_points = np.array(list(self.schema.head.values()), float).reshape(-1, 3)
         self.head_solver = np.linalg.pinv(np.column_stack([self.head_points, np.ones(len(self.head_index))]))
         # The mouth's corners help to fix the pose, but speech moves them.
-        fixed = np.setdiff1d(self.head_index, self.schema.openings.get("mouth", {}).get("corners", []))
-        self.robust_weights = np.where(np.isin(np.arange(self.schema.points), fixed), 1.0, EXPRESSIVE_WEIGHT)
+        self.robust_weights = np.full(self.schema.points, EXPRESSIVE_WEIGHT)
+        self.robust_weights[self.head_index] = 1.0
+        self.robust_weights[list(self.schema.openings.get("mouth", {}).get("corners", []))] = EXPRESSIVE_WEIGHT
         # Weights that all but leave out everything else.
         self.rigid_weights = self.robust_weights**3
 
