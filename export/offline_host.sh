@@ -5,6 +5,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 HOST_PYTHON="${HOST_PYTHON:-3.12}"
+# For every run of training. With `--set schedule.steps=1` and the like, a CPU can rehearse it all.
+OPTIONS="${OPTIONS:---workers 6}"
 
 pack() {
     make -f train/Makefile DATA="$1" labels
@@ -14,13 +16,16 @@ pack() {
 }
 
 run() {
-    local data=runs/data
+    local data=runs/data failed=0
     python3 -m pip install --quiet --no-index --no-deps --upgrade --target runs/packages offline/*.whl
     export PYTHONPATH="$PWD:$PWD/runs/packages"
     mkdir -p "$data" && cat offline/data.* | tar -xz -C "$data"
     python3 export/acceptance.py "${1:-out/gpu}" || echo "The acceptance run failed. Training goes on."
-    make -j2 -f train/Makefile RECIPES=gpu MMDN_RT="python3 -m mmdn_rt" DATA="$data" OPTIONS="--workers 6" TRUNK=offline/resnet18.safetensors
-    python3 -m mmdn_rt train train/paper_300w --data "$data/300w" --out runs/paper --set schedule.cuda_graph=true
+    make --keep-going -j2 -f train/Makefile RECIPES=gpu MMDN_RT="python3 -m mmdn_rt" DATA="$data" OPTIONS="$OPTIONS" TRUNK=offline/resnet18.safetensors \
+        || failed=1
+    # shellcheck disable=SC2086
+    python3 -m mmdn_rt train train/paper_300w --data "$data/300w" --out runs/paper --set schedule.cuda_graph=true $OPTIONS
+    return "$failed"
 }
 
 case "${1:-}" in
