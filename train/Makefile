@@ -31,7 +31,8 @@ ifeq ($(RECIPES),shipped)
 runs/0.2.0/fast.safetensors:
 	mkdir -p $(@D) && git show a9e640c:$(WEIGHTS)/$(@F) > $@
 runs/fast_1/done: | runs/0.2.0/fast.safetensors $(DATA)/labelled/research/mesh.npz
-runs/fast/done: | runs/fast_1/done
+runs/fast_2/done: | runs/fast_1/done
+runs/fast/done: | runs/fast_2/done
 else
 all: runs/exported/accurate runs/exported/detector
 runs/accurate_1/done: override OPTIONS += $(if $(TRUNK),--set pretrained_trunk=$(TRUNK))

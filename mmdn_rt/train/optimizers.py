@@ -14,7 +14,7 @@ def learning_rate(schedule: Schedule, step: int) -> float:
     rate = schedule.learning_rate * min(1.0, (step + 1) / (schedule.warmup_steps + 1))
     if schedule.staircase:
         return rate / math.prod(divisor for start, divisor in schedule.staircase if step >= start)
-    return rate * (1 - step / schedule.steps)
+    return rate * (1 - (1 - schedule.final_share) * step / schedule.steps)
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:

@@ -26,7 +26,8 @@ class Schedule(Settings):
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat = 0.0
     warmup_steps: NonNegativeInt = 0
-    # [step, divisor] pairs. With none, the rate falls linearly to zero.
+    # The rate falls linearly to this share of itself, unless there is a staircase of [step, divisor] pairs.
+    final_share: Share = 0.0
     staircase: tuple[tuple[PositiveInt, PositiveFloat], ...] = ()
     # The saved weights are a moving average over about this many steps.
     averaged_steps: PositiveInt = 1

@@ -292,6 +292,12 @@ def test_the_papers_schedule():
     assert rates == pytest.approx([2.5e-4, 2.5e-4, 5e-5, 2.5e-5, 1.25e-5, 1.25e-5])
 
 
+def test_the_rate_falls_linearly_to_its_final_share(recipes):
+    changes = ["schedule={steps=100, learning_rate=1.0, warmup_steps=0, final_share=0.2}"]
+    schedule = load_recipe(recipes / "tiny", changes).schedule
+    assert [learning_rate(schedule, step) for step in (0, 50, 100)] == pytest.approx([1, 0.6, 0.2])
+
+
 def test_a_resnet_trunk_is_loaded_layer_for_layer(tmp_path):
     from mmdn_rt.core.schemas import load_schema
     from mmdn_rt.network.mmdn import MMDN
