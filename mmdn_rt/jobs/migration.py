@@ -22,6 +22,7 @@ from mmdn_rt.core.geometry import Array, Square, as_complex
 from mmdn_rt.core.images import is_still, read_image
 from mmdn_rt.jobs.ledger import Fingerprint, Record, real, record_of
 from mmdn_rt.jobs.naming import Request
+from mmdn_rt.models.registry import RELEASED
 from mmdn_rt.tracking.engine import Engine
 from mmdn_rt.tracking.settings import Settings
 from mmdn_rt.video.decoding import Video
@@ -30,9 +31,7 @@ RELEASE = "0.2.0"
 OLD_SETTINGS_FILE = ".mmdn_rt_settings.json"
 RESULT_SUFFIXES, RENDER_SUFFIXES = (".csv", ".jsonl", ".npz"), (".mp4", ".png")
 OLD_STILLS = (".png", ".tif", ".tiff", ".webp")
-# That release's defaults. Its folders name a model by its digest.
-OLD_MODELS = {"f7c0d18e607a8056942576b7": "fast", "d5b8b7cf6ab37861f72cfde4": "accurate"}
-OLD_DETECTOR, OLD_MAX_FACES = "61e0fb498f1a15cbf4e44aaa", 16
+OLD_MAX_FACES = 16
 # One frame in so many is compared, up to this many with faces if the lengths agree. Two models differ on hard
 # frames, so not all of them need to agree.
 FRAME_STEP, ENOUGH_FRAMES, AGREEING_SHARE = 10, 12, 0.75
@@ -65,14 +64,13 @@ def old_outputs(folder: Path) -> Iterator[Path]:
 
 
 def upgraded(earlier: dict[str, Any], settings: Settings, wanted: dict[str, Any]) -> dict[str, Any]:
-    """The settings that the command which made a 0.2.0 folder stands for now. Others are returned as they are."""
-    if earlier.get("release") != RELEASE:
-        return earlier
+    """The settings that the command which made an earlier release's folder stands for now."""
     is_same = {
-        "model": OLD_MODELS.get(earlier.get("model", "")) == settings.model,
-        "detector": earlier.get("detector") == OLD_DETECTOR and settings.detector == "builtin",
-        "max_faces": earlier.get("max_faces") == OLD_MAX_FACES and settings.max_faces == Settings.max_faces,
+        name: wanted[name] in RELEASED and RELEASED.get(str(earlier.get(name))) == RELEASED[wanted[name]]
+        for name in ("model", "detector")
     }
+    if earlier.get("release") == RELEASE:
+        is_same["max_faces"] = earlier.get("max_faces") == OLD_MAX_FACES and settings.max_faces == Settings.max_faces
     return earlier | {name: wanted[name] for name in is_same if is_same[name]}
 
 

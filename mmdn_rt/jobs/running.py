@@ -57,6 +57,11 @@ def _report_plan(plan: Plan) -> None:
             f"{_count(plan.finished_by_old_release, 'input')}. They come from its models, and lack the newer "
             "columns. --overwrite makes them again."
         )
+    if plan.finished_with_old_weights:
+        _console.print(
+            f"Keeping the results that earlier weights made for {_count(plan.finished_with_old_weights, 'input')}. "
+            "--overwrite makes them again."
+        )
 
 
 def _report_failure(outcome: Outcome) -> None:

@@ -31,6 +31,18 @@ SHIPPED = (
     ShippedModel("open", detector="open_detector"),
     ShippedModel("accurate", detector="detector"),
 )
+# The digest of every graph that has shipped, and its name, so that a batch folder goes on when the weights change.
+RELEASED = {
+    "f7c0d18e607a8056942576b7": "fast",  # from 0.2.0
+    "d5b8b7cf6ab37861f72cfde4": "accurate",
+    "61e0fb498f1a15cbf4e44aaa": "detector",
+    "32df4c50ceca2666cb19a679": "fast",  # from 0.3.0
+    "bffbce8ce7a669f1e9a58976": "accurate",
+    "efcd713916b130ad86c23aa9": "detector",
+    "149ea87f63c33f96079ab07c": "open",
+    "800531d2e533265001ca1999": "open_detector",
+    "6128c7c6c8144fbadcf1782e": "fast",  # from 0.3.1
+}
 
 
 def installed_models() -> list[ShippedModel]:

@@ -12,17 +12,17 @@ import pytest
 
 from mmdn_rt import InputError, read_video
 from mmdn_rt.jobs import folder_settings, migration
+from mmdn_rt.models.registry import RELEASED, shipped_names
 from tests.jobs.conftest import listing, photo, rows
 from tests.scenes import write_clip
 
 
 @pytest.fixture
-def old(tmp_path, monkeypatch):
-    """The folder's files. Their dates are lost, as after any copy, and the shipped weights are new."""
+def old(tmp_path):
+    """The folder's files. Their dates are lost, as after any copy."""
     shutil.copytree(
         Path(__file__).with_name("written_by_0.2.0"), tmp_path, dirs_exist_ok=True, copy_function=shutil.copy
     )
-    monkeypatch.setattr(folder_settings, "_content", lambda model: f"new {model}")
     return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
 
@@ -39,6 +39,23 @@ def test_the_same_command_goes_on_where_it_stopped(track, old, kind):
     assert set(listing()) - set(before) == {f"r/new.{kind}", "in/drawn/new.png"}
     assert "4 already finished" in track(f"in --out r --format {kind}")
     assert is_whole(old)
+
+
+def test_a_folder_goes_on_when_the_shipped_weights_change(track, monkeypatch):
+    photo("in/first.jpg")
+    with monkeypatch.context() as release:
+        digests = {"fast": "32df4c50ceca2666cb19a679", "detector": folder_settings._content("detector")}
+        release.setattr(folder_settings, "_content", digests.get)
+        assert "1 done" in track("in --out r")
+    first = Path("r/first.csv").read_bytes()
+    photo("in/second.jpg")
+    report = track("in --out r")
+    assert ("1 done" in report, "earlier weights made for 1" in report) == (True, True), report
+    assert Path("r/first.csv").read_bytes() == first
+
+
+def test_every_shipped_graph_is_on_record():
+    assert [RELEASED.get(folder_settings._content(name)) for name in shipped_names()] == shipped_names()
 
 
 def test_old_renders_are_not_tracked(track, old):
