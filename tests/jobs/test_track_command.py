@@ -175,7 +175,7 @@ def test_a_signal_keeps_the_frames_done(tmp_path, number):
     with subprocess.Popen(
         arguments, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as process:
-        while process.poll() is None and not (partial.exists() and partial.stat().st_size > 20_000):
+        while process.poll() is None and not (partial.exists() and partial.read_bytes().count(b"\n") > 11):
             time.sleep(0.01)
         process.send_signal(number)
         assert "Interrupted" in process.stderr.read()
