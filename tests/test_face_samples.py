@@ -183,8 +183,9 @@ def test_the_monitors_one_alarm_on_an_alert_man_is_for_his_two_second_closure(da
 
 def test_the_monitor_catches_really_shut_eyes(sample, whole, data):
     caught = []
-    for path in sorted((data / "shut_eyes/test").iterdir())[::10]:
+    for path in sorted((data / "shut_eyes/test").iterdir()):
         for face in whole.detect(cv2.copyMakeBorder(read_image(path), *[40] * 4, cv2.BORDER_REPLICATE))[:1]:
             monitor = sample("drowsiness").Monitor()
             caught.append(any("DROWSY" in event for tick in range(20) for event in monitor.update(face, tick / 10)))
-    assert (len(caught) > 15, np.mean(caught) >= 0.9) == (True, True)
+    assert len(caught) > 180
+    assert np.mean(caught) >= 0.9

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 
+import cv2
 import onnx
 import pytest
 
@@ -47,7 +48,7 @@ def test_the_weights_fit_their_budget():
             5.29,
             marks=pytest.mark.xfail(strict=True, reason="it scores 3.43 since it gained the whole face"),
         ),
-        ("fast", 3.47, 5.42),  # no worse than now, until it meets the line above again
+        ("fast", 3.45, 5.42),  # no worse than now, until it meets the line above again
         ("accurate", 3.24, 5.11),
     ],
 )
@@ -116,3 +117,12 @@ def test_onnxruntimes_telemetry_stays_off(tmp_path):
     code = "import os, mmdn_rt; mmdn_rt.Tracker(backend='onnxruntime'); print(os.environ['ORT_DISABLE_TELEMETRY'])"
     assert python("-c", code, env=environment | {"HOME": str(tmp_path)}).stdout == "1\n"
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_large_ear_is_no_face(data):
+    frames = itertools.islice(read_video(data / "talking/test/0012.mp4"), 30)
+    with Tracker(backend="onnxruntime", threads=1) as tracker:
+        for frame in frames:
+            image = cv2.resize(frame.image, None, fx=(scale := 2160 / len(frame.image)), fy=scale)
+            margin = (3840 - image.shape[1]) // 2
+            assert len(tracker.update(cv2.copyMakeBorder(image, 0, 0, margin, margin, cv2.BORDER_CONSTANT))) == 1
