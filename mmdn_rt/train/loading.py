@@ -1,5 +1,8 @@
 """Preparing batches beside the training step."""
 
+import multiprocessing
+import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -35,6 +38,17 @@ class _BatchOfStep(Dataset[dict[str, Array] | str]):
             return str(error)  # raised here, torch would bury the message in the worker's traceback
 
 
+def _end_with_parent(worker: int) -> None:
+    """torch watches only the process that forked a worker, and a fork server outlives a killed run."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 class Loader:
     def __init__(self, make_batch: MakeBatch, schedule: Schedule, rank: int, workers: int) -> None:
         cv2.setNumThreads(0)  # its pool would fight torch's, and does not survive a fork
@@ -47,6 +61,7 @@ class Loader:
             sampler=self._orders,
             num_workers=workers,
             persistent_workers=workers > 0,
+            worker_init_fn=_end_with_parent,
             pin_memory=torch.cuda.is_available(),
         )
 

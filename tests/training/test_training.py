@@ -4,8 +4,10 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -80,10 +82,15 @@ def test_a_killed_run_resumes_and_logs_curves_and_pictures(recipes, faces, tmp_p
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not (out / "checkpoint.safetensors").exists():
             time.sleep(0.01)
+        workers = psutil.Process(process.pid).children(recursive=True)
         process.kill()
     assert int(read_tensors(out / "checkpoint.safetensors")[1]["step"]) < 40
     result = python(*arguments)
     assert (result.returncode, "40/40" in result.stdout) == (0, True), result.stderr
+    assert workers
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            assert worker.status() == psutil.STATUS_ZOMBIE, "it outlived the killed run"
     assert same_weights(out / "tiny.safetensors", train(recipes / "tiny", faces, tmp_path / "whole", *changes))
     assert log_of(out)[-1]["landmark"] < log_of(tmp_path / "whole")[0]["landmark"]
     tags = EventAccumulator(str(out / "tensorboard")).Reload().Tags()
