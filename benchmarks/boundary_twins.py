@@ -4,6 +4,7 @@ For each seed it trains a network whose points they weigh, and its twin without 
 """
 
 import dataclasses
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -21,7 +22,7 @@ from mmdn_rt.network.storage import load_network
 from mmdn_rt.train.augment import occlude
 from mmdn_rt.train.loop import train
 from mmdn_rt.train.recipe import load_recipe
-from mmdn_rt.train.validation import MOST_FACES, score_faces
+from mmdn_rt.train.validation import score_faces
 
 
 def covered(faces: list[LabelledFace], textures: list[Path], folder: Path) -> list[LabelledFace]:
@@ -34,22 +35,12 @@ def covered(faces: list[LabelledFace], textures: list[Path], folder: Path) -> li
     return copies
 
 
-def nme(model: Path, faces: list[LabelledFace]) -> float:
-    """Of all the faces, where `score_faces` would take a sample."""
-    network, card = load_network(model)
-    parts = [faces[start : start + MOST_FACES - 1] for start in range(0, len(faces), MOST_FACES - 1)]
-    return sum(score_faces(network.eval(), card, part)["nme"] * len(part) for part in parts) / len(faces)
-
-
 def trained(data: Path, out: Path, maps: str, seed: str) -> Path:
-    recipe, run = (
-        load_recipe(HERE.parent / f"train/ablations/boundary_{maps}", [f"schedule.seed={seed}"]),
-        f"{maps}_{seed}",
-    )
-    model = out / run / f"{recipe.name}.safetensors"
+    recipe = load_recipe(HERE.parent / f"train/ablations/boundary_{maps}", [f"schedule.seed={seed}"])
+    model = out / f"{maps}_{seed}" / f"{recipe.name}.safetensors"
     # A model with no checkpoint beside it was trained on another machine.
     is_copy = model.exists() and not model.with_stem("checkpoint").exists()
-    return model if is_copy else train(recipe, data, out / run)
+    return model if is_copy else train(recipe, data, model.parent)
 
 
 def main(data: Path, out: Path, seeds: list[str]) -> None:
@@ -64,8 +55,9 @@ def main(data: Path, out: Path, seeds: list[str]) -> None:
         rows = []
         for maps in ("off", "on"):
             for seed in seeds:
-                model = trained(data, out, maps, seed)
-                rows.append([maps, seed, *(f"{nme(model, faces):.3f}" for faces in sets.values())])
+                network, card = load_network(trained(data, out, maps, seed))
+                scores = (score_faces(network.eval(), card, faces, most=math.inf) for faces in sets.values())
+                rows.append([maps, seed, *(f"{score['nme']:.3f}" for score in scores)])
     print(markdown(["Boundary maps", "Seed", *sets], rows))
 
 

@@ -18,10 +18,12 @@ LEAST_ACCEPTED = 50  # percent
 
 
 @torch.no_grad()
-def score_faces(network: nn.Module, card: LandmarkCard, faces: Sequence[LabelledFace]) -> dict[str, float]:
+def score_faces(
+    network: nn.Module, card: LandmarkCard, faces: Sequence[LabelledFace], most: float = MOST_FACES
+) -> dict[str, float]:
     """NME, by the schema's first normaliser or else the face's size, and the share accepted. Both are percent."""
     device, mean_shape = next(network.parameters()).device, as_complex(np.array(card.mean_shape))
-    normaliser, faces = next(iter(card.schema.normalisers), None), faces[:: len(faces) // MOST_FACES + 1]
+    normaliser, faces = next(iter(card.schema.normalisers), None), faces[:: int(len(faces) / most) + 1]
     errors, accepted, needed = [], [], card.thresholds
     for batch in (faces[start : start + BATCH] for start in range(0, len(faces), BATCH)):
         boxes = [square_of_labels(face.shape, mean_shape) for face in batch]
