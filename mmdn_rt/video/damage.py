@@ -12,7 +12,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from mmdn_rt.video.file_structure import IS_INCOMPLETE
+from mmdn_rt.video.file_structure import IS_INCOMPLETE, breaks_program_stream
 from mmdn_rt.video.timeline import LONGEST_PAUSE
 
 # Packets between a gap and its flaw. Reordering and the decoder's threads put them apart.
@@ -35,6 +35,7 @@ class DamageCheck:
         self._steps = deque([1 / rate], maxlen=9)
         self._time = self._end = self._last_gap = self._last_flaw = self._last_break = -math.inf
         self._position, self._bytes_since = math.inf, 0
+        self._positions = deque[int](maxlen=3)
         self._has_hole = False
 
     def see(self, packet: "av.Packet[av.stream.Stream]") -> None:
@@ -58,6 +59,9 @@ class DamageCheck:
         if 0 < (step := self._time - last) < math.inf:
             if step > 1.7 * statistics.median(self._steps):
                 self._last_gap = self._packets
+                # The decoder sees nothing wrong if the bytes on either side of a hole happen to fit.
+                if self._kind == "mpeg" and self._path and self._positions:
+                    self._has_hole |= breaks_program_stream(self._path, min(self._positions), max(self._positions))
                 self._has_hole |= self._packets - self._last_flaw <= _NEAR
                 self._has_hole |= step < LONGEST_PAUSE and 0 < self._packets - self._last_break <= 3
             self._steps.append(step)
@@ -67,6 +71,7 @@ class DamageCheck:
             if self._is_unexplained(packet.pos):
                 self.note_flaw()
             self._position, self._bytes_since = packet.pos, 0
+            self._positions.append(packet.pos)
         # A transport stream's counters also break at a join, where a key frame follows.
         if packet.is_corrupt:
             self._last_break = self._packets

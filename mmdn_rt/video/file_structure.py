@@ -1,5 +1,6 @@
 """What the bytes of a video file show to be missing, and FFmpeg does not pass on."""
 
+import re
 import struct
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 _HEAD = 1 << 20
+# A Video CD pads with zeros between packets.
+_PACKET_START = re.compile(rb"\0{2,}\x01([\xb9-\xff])")
 
 
 def _head(path: Path) -> bytes:
@@ -48,6 +51,22 @@ def _transport_stream(path: Path) -> bool:
                 last = marks[-1]
             offset += len(block)
     return bool(size - (last or 0) > 4096 + size / 100)
+
+
+def breaks_program_stream(path: Path, start: int, stop: int) -> bool:
+    """Whether the stated lengths of an MPG's packets fail to lead from the one at `start` to the one at `stop`."""
+    with path.open("rb") as file:
+        file.seek(start)
+        stretch = file.read(min(stop - start, _HEAD))
+    offset = 0
+    while header := _PACKET_START.match(stretch, offset):
+        offset = header.end()
+        rest = stretch[offset : offset + 10].ljust(10, b"\0")
+        if header[1] == b"\xba":  # a pack's header, of MPEG-2 or of MPEG-1
+            offset += 10 + (rest[9] & 7) if rest[0] >> 6 == 1 else 8
+        elif header[1] != b"\xb9":  # the end code has no body
+            offset += 2 + int.from_bytes(rest[:2])
+    return len(stretch) == stop - start and (offset > len(stretch) or any(stretch[offset:]))
 
 
 # By FFmpeg's name for the format.

@@ -3,10 +3,12 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
 from mmdn_rt import InputError, read_video
+from mmdn_rt.video.file_structure import breaks_program_stream
 from tests.video.clips import encode, moving
 
 COUNT = 100
@@ -70,6 +72,15 @@ def test_a_damaged_file_gives_its_frames_and_then_an_error(tmp_path, kind, damag
     assert 25 < len(frames) < COUNT
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_hole_in_an_mpg_is_reported_wherever_it_falls(tmp_path, seed):
+    content = whole("mpg")
+    start, stop = (np.random.default_rng(seed).uniform([0.3, 0.55], [0.4, 0.7]) * len(content)).astype(int)
+    (path := tmp_path / "hurt.mpg").write_bytes(content[:start] + content[stop:])
+    with pytest.raises(InputError, match="damaged"):
+        list(read_video(path))
+
+
 @pytest.mark.parametrize(
     ("kind", "variable"),
     [(kind, False) for kind in CODECS] + [(kind, True) for kind in ("mkv", "ts", "flv", "wmv", "mp4")],
@@ -77,6 +88,15 @@ def test_a_damaged_file_gives_its_frames_and_then_an_error(tmp_path, kind, damag
 def test_a_whole_file_is_whole_whatever_its_rate(tmp_path, kind, variable):
     (path := tmp_path / f"a.{kind}").write_bytes(whole(kind, variable))
     assert len(list(read_video(path))) == COUNT
+
+
+@pytest.mark.parametrize("kind", ["mpg", "vob"])
+def test_the_packets_of_a_whole_mpg_follow_each_other(tmp_path, kind):
+    path = encode(tmp_path / f"a.{kind}", moving(COUNT), codec="mpeg2video", audio="mp2")
+    with av.open(path) as container:
+        positions = sorted({packet.pos for packet in container.demux() if packet.pos})
+    assert len(positions) > 20
+    assert not any(breaks_program_stream(path, *pair) for pair in itertools.pairwise(positions))
 
 
 def test_a_broadcast_may_begin_and_end_anywhere(tmp_path):
