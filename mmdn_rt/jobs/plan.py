@@ -23,9 +23,8 @@ RENDERED_IMAGES = (".png", ".jpg", ".jpeg", ".webp")
 @dataclass
 class Plan:
     jobs: list[Job] = field(default_factory=list)
-    # Of the inputs that an earlier run has finished: how many, and how many by 0.2.0 or by weights since replaced.
+    # Of the inputs that an earlier run has finished: how many, and how many of those with models since replaced.
     finished: int = 0
-    finished_by_old_release: int = 0
     finished_with_old_weights: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     errors: list[str] = field(default_factory=list)
@@ -174,11 +173,7 @@ def _plan_batch(
             plan.jobs.append(Job(source, result, drawing, derived, derived, made_with))
         else:
             plan.finished += 1
-            earlier = [record.made_with for _, record in outputs if record]
-            if any("release" in settings for settings in earlier):
-                plan.finished_by_old_release += 1
-            elif any(settings != made_with for settings in earlier):
-                plan.finished_with_old_weights += 1
+            plan.finished_with_old_weights += any(record.made_with != made_with for _, record in outputs if record)
     plan.results = {source: named[request][0] for source, request in results.items()}
     return plan
 

@@ -13,7 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from mmdn_rt.core.cpu import usable_cores
 from mmdn_rt.core.images import IMAGE_SUFFIXES
 from mmdn_rt.core.interrupts import interrupts
-from mmdn_rt.jobs import folder_settings, ledger, migration
+from mmdn_rt.jobs import folder_settings, ledger
 from mmdn_rt.jobs.job import Job, Options, Outcome
 from mmdn_rt.jobs.outputs import claim_partial, writing
 from mmdn_rt.jobs.plan import Plan, describe_skipped, parts_folder
@@ -51,16 +51,10 @@ def _report_plan(plan: Plan) -> None:
         _console.print(f"{usual} is another file, and stays as it is. Writing {new} instead.")
     if len(plan.renamed) > MOST_RENAMES_SHOWN:
         _console.print(f"The same goes for {len(plan.renamed) - MOST_RENAMES_SHOWN} more.")
-    if plan.finished_by_old_release:
-        _console.print(
-            f"Keeping the results that mmdn-rt {migration.RELEASE} made for "
-            f"{_count(plan.finished_by_old_release, 'input')}. They come from its models, and lack the newer "
-            "columns. --overwrite makes them again."
-        )
     if plan.finished_with_old_weights:
         _console.print(
             f"Keeping the results that earlier weights made for {_count(plan.finished_with_old_weights, 'input')}. "
-            "--overwrite makes them again."
+            "They may lack the newer columns. --overwrite makes them again."
         )
 
 

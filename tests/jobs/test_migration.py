@@ -35,7 +35,7 @@ def test_the_same_command_goes_on_where_it_stopped(track, old, kind):
     photo("in/new.jpg")
     before = listing()
     report = track(f"in --out r --render in/drawn --format {kind}")
-    assert ("1 done" in report, "3 already finished" in report, "0.2.0 made for 3" in report) == (True,) * 3, report
+    assert ("1 done" in report, "3 already finished" in report, "weights made for 3" in report) == (True,) * 3, report
     assert set(listing()) - set(before) == {f"r/new.{kind}", "in/drawn/new.png"}
     assert "4 already finished" in track(f"in --out r --format {kind}")
     assert is_whole(old)
