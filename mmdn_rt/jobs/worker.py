@@ -1,13 +1,12 @@
 """Running jobs, with one load of the model."""
 
-import ctypes
-import platform
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from pathlib import Path
 
 from mmdn_rt.api.offline import OfflineTracker
+from mmdn_rt.core.cpu import keep_freed_memory
 from mmdn_rt.core.errors import InputError, MmdnError
 from mmdn_rt.core.images import is_still, read_image
 from mmdn_rt.core.interrupts import interrupts
@@ -23,17 +22,6 @@ from mmdn_rt.video.reading import Frame, frames_of, read_video
 OnFrame = Callable[[int, int | None], object]
 
 
-def _keep_freed_memory() -> None:
-    """glibc returns each frame's memory to the system, and the next frame then takes a page fault for every 4 kB.
-
-    This holds for the whole process, so only the command line does it.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
-        for option, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
-            ctypes.CDLL(None).mallopt(option, megabytes << 20)
-
-
 def _explain(error: BaseException, job: Job) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "Interrupted."
@@ -47,7 +35,7 @@ def _explain(error: BaseException, job: Job) -> str:
 class Worker:
     def __init__(self, options: Options) -> None:
         self._engine = Engine(options.settings)
-        _keep_freed_memory()
+        keep_freed_memory(megabytes=256)
         self._table = ResultTable(self._engine.template, options.mesh)
         if options.mesh and self._engine.backend.card.mesh is None:
             self.close()

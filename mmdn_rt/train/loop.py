@@ -1,9 +1,7 @@
 """The training loop, for either kind of network."""
 
 import copy
-import ctypes
 import os
-import platform
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import torch
 from lightning_fabric import Fabric
 from torch import Tensor
 
-from mmdn_rt.core.cpu import usable_cores
+from mmdn_rt.core.cpu import keep_freed_memory, usable_cores
 from mmdn_rt.core.errors import InputError, MmdnError
 from mmdn_rt.models.card import LandmarkCard
 from mmdn_rt.network.storage import save_network
@@ -27,14 +25,6 @@ from mmdn_rt.train.validation import check_accepted
 
 CHECK_EVERY = 20
 SAMPLE_PICTURES = 12
-
-
-def _keep_freed_memory() -> None:
-    """glibc returns large tensors to the kernel and faults them in again, at a quarter of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 25)
 
 
 def _launch() -> Fabric:
@@ -53,7 +43,7 @@ def _launch() -> Fabric:
 
 def train(recipe: Recipe, data: Path, out: Path, workers: int | None = None) -> Path:
     """Train, or resume the run in `out`. Returns the model file, which each checkpoint rewrites."""
-    _keep_freed_memory()
+    keep_freed_memory(megabytes=1024)
     torch.set_flush_denormal(True)  # a sharp attention map is full of them, and a CPU crawls on each
     fabric, schedule, model_path = _launch(), recipe.schedule, out / f"{recipe.name}.safetensors"
     checkpoint_path = out / "checkpoint.safetensors"
