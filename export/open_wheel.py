@@ -12,8 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mmdn_rt.backends.onnx_metadata import read_metadata
 from mmdn_rt.models.card import Card, read_card
+from mmdn_rt.models.metadata import read_metadata
 from mmdn_rt.models.registry import SHIPPED
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -11,7 +11,6 @@ import torch
 
 from mmdn_rt import Landmarker
 from mmdn_rt.backends.comparison import EIGHT_BITS, HALF_PRECISION, SAME_PRECISION, Comparison
-from mmdn_rt.backends.onnx_metadata import read_metadata
 from mmdn_rt.backends.onnx_runtime import PAIRS_FIT_KEY, open_fastest, open_session, run_session
 from mmdn_rt.backends.tensorrt.graph import load_graph, to_half
 from mmdn_rt.core.errors import ExportError, ModelError
@@ -23,6 +22,7 @@ from mmdn_rt.export.files import export_half, export_int8, export_weights
 from mmdn_rt.export.int8_convolution import Int8Convolution
 from mmdn_rt.export.rounding import to_bytes
 from mmdn_rt.models.card import Card
+from mmdn_rt.models.metadata import read_metadata
 from mmdn_rt.models.portrait import portrait, sample_crops
 from mmdn_rt.models.registry import WEIGHTS, shipped_names
 from mmdn_rt.network.storage import load_network, save_network

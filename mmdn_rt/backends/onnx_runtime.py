@@ -8,7 +8,6 @@ from pathlib import Path
 import cv2
 
 from mmdn_rt.backends.helpers import Helpers
-from mmdn_rt.backends.onnx_metadata import INT8_SUFFIX, graph_card, read_metadata
 from mmdn_rt.backends.protocol import Outputs, joined
 from mmdn_rt.core.cpu import usable_cores
 from mmdn_rt.core.errors import ModelError
@@ -16,6 +15,7 @@ from mmdn_rt.core.files import digest
 from mmdn_rt.core.geometry import Array
 from mmdn_rt.core.pictures import Color, Crop, HostPicture
 from mmdn_rt.models.card import DetectorCard, LandmarkCard
+from mmdn_rt.models.metadata import INT8_SUFFIX, graph_card, read_metadata
 from mmdn_rt.models.registry import find_model
 
 # onnxruntime sends usage data to Microsoft unless this is set before it loads. The call covers an

@@ -10,7 +10,6 @@ import numpy as np
 import onnxruntime
 
 from mmdn_rt.backends.comparison import HALF_PRECISION, Comparison
-from mmdn_rt.backends.onnx_metadata import graph_card
 from mmdn_rt.backends.onnx_runtime import open_session, run_batch, run_session, session_options
 from mmdn_rt.backends.profile import Profile
 from mmdn_rt.backends.protocol import Outputs, joined
@@ -18,6 +17,7 @@ from mmdn_rt.core.errors import BackendError, ExportError
 from mmdn_rt.core.geometry import Array
 from mmdn_rt.core.pictures import Color, Crop, HostPicture
 from mmdn_rt.models.card import Card, DetectorCard, LandmarkCard
+from mmdn_rt.models.metadata import graph_card
 from mmdn_rt.models.registry import find_model
 
 

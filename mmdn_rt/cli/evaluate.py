@@ -43,7 +43,7 @@ def evaluate(
     ] = "auto",
     search: Annotated[bool, Option(help="Turn the boundary search off to measure its gain. That needs torch.")] = True,
     backend: Annotated[str, Option(help="auto, onnxruntime, tensorrt, torch, or onnxruntime-PROVIDER.")] = "auto",
-    detector: Annotated[str, Option(help="builtin, mediapipe, or the path of your own detector.")] = "builtin",
+    detector: Annotated[str, Option(help="builtin, mediapipe, a shipped name, or a detector file.")] = "builtin",
 ) -> None:
     """Measure a model on labelled faces."""
     from mmdn_rt.evaluate.accuracy import measure_accuracy

@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 from mmdn_rt.core.errors import BackendError
 from mmdn_rt.models.card import Card, LandmarkCard
-from mmdn_rt.models.registry import WEIGHTS, default_model, detector_for, find_model, shipped_names
+from mmdn_rt.models.metadata import graph_card
+from mmdn_rt.models.registry import WEIGHTS, default_model, detector_for, find_model
 
 DEFAULT_MODEL = default_model().name
 
@@ -32,7 +33,6 @@ def export(
     """Write a model and the detector as checked ONNX graphs, FP32, FP16 and int8, and as TensorRT engines."""
     from mmdn_rt.backends.profile import Profile, load_profile
     from mmdn_rt.backends.selection import require
-    from mmdn_rt.backends.tensorrt.graph import load_graph
     from mmdn_rt.export.files import export_engines, export_half, export_int8
 
     settings, obstacle = load_profile(profile) if profile else Profile(), None
@@ -45,8 +45,8 @@ def export(
         obstacle = error
 
     graphs = [_graph_of(model, out, compact)]
-    if isinstance(card := load_graph(graphs[0], Card)[1], LandmarkCard):
-        name = detector_for(card.name) if card.name in shipped_names() else default_model().detector
+    if isinstance(graph_card(graphs[0], Card), LandmarkCard):
+        name = detector_for(graphs[0])
         places = [out / f"{name}.onnx", Path(model).with_name(f"{name}.onnx"), WEIGHTS / f"{name}.onnx"]
         graphs.append(_graph_of(detector or str(next(path for path in places if path.is_file())), out, compact))
     for graph in graphs:

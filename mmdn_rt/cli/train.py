@@ -1,4 +1,4 @@
-"""`mmdn-rt train` and `mmdn-rt preview`."""
+"""`mmdn-rt train`, `label` and `preview`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -12,13 +12,13 @@ from mmdn_rt.core.files import digest, replacing
 from mmdn_rt.jobs import migration
 from mmdn_rt.jobs.job import Options
 from mmdn_rt.jobs.ledger import RECORDS, recorded_outputs
-from mmdn_rt.models.registry import find_model
+from mmdn_rt.models.registry import model_file
 
 SETTINGS_FILE = Path(RECORDS, "settings.json")
 
 
 def _content(model: str | Path) -> str:
-    return digest(find_model(model, Path(model).suffix.lower() or ".onnx").read_bytes())
+    return digest(model_file(model).read_bytes())
 
 
 def describe(options: Options) -> dict[str, Any]:
@@ -29,6 +29,7 @@ def describe(options: Options) -> dict[str, Any]:
         "detector": "mediapipe" if settings.detector == "mediapipe" else _content(settings.detector_model),
         "max_faces": settings.max_faces,
         "min_face": settings.min_face,
+        "min_score": settings.min_score,
         "smoothing": settings.smoothing,
         "mesh": options.mesh,
     }
@@ -45,6 +46,10 @@ def differences(earlier: dict[str, Any], options: Options, wanted: dict[str, Any
     """The command-line options in which earlier results differ from the wanted ones."""
     earlier = migration.upgraded(earlier, options.settings, wanted)
     return [f"--{name.replace('_', '-')}" for name in wanted if earlier.get(name) != wanted[name]]
+
+
+def has_other_weights(earlier: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    return any(earlier.get(name) != wanted[name] for name in ("model", "detector"))
 
 
 def check_folders(folders: Iterable[Path], options: Options, wanted: dict[str, Any], besides: Collection[Path]) -> None:

@@ -65,9 +65,11 @@ def old_outputs(folder: Path) -> Iterator[Path]:
 
 def upgraded(earlier: dict[str, Any], settings: Settings, wanted: dict[str, Any]) -> dict[str, Any]:
     """The settings that the command which made an earlier release's folder stands for now."""
+    model, detector = (RELEASED.get(str(earlier.get(name))) for name in ("model", "detector"))
     is_same = {
-        name: wanted[name] in RELEASED and RELEASED.get(str(earlier.get(name))) == RELEASED[wanted[name]]
-        for name in ("model", "detector")
+        "model": model is not None and model == RELEASED.get(wanted["model"]),
+        "detector": detector is not None
+        and (settings.detector == "builtin" or detector == RELEASED.get(wanted["detector"])),
     }
     if earlier.get("release") == RELEASE:
         is_same["max_faces"] = earlier.get("max_faces") == OLD_MAX_FACES and settings.max_faces == Settings.max_faces

@@ -60,9 +60,7 @@ def plan_jobs(
             and (os.path.lexists(folder) or folder.suffix.lower() in (*VIDEO_FORMATS, *RENDERED_IMAGES))
         ):
             raise InputError(f"With several inputs, or a folder, {option} {folder} must be a folder.")
-    plan = _plan_batch(sources, out, render, suffix, options, overwrite)
-    plan.table = table
-    return plan
+    return _plan_batch(sources, out, render, table, suffix, options, overwrite)
 
 
 def _is_same(first: Path, second: Path) -> bool:
@@ -137,12 +135,18 @@ def _old_renders(inputs: Inputs) -> Iterator[Request]:
 
 
 def _plan_batch(
-    sources: Sequence[Source], out: Path | None, render: Path | None, suffix: str, options: Options, overwrite: bool
+    sources: Sequence[Source],
+    out: Path | None,
+    render: Path | None,
+    table: Path | None,
+    suffix: str,
+    options: Options,
+    overwrite: bool,
 ) -> Plan:
     inputs, made_with = Inputs.find(sources), folder_settings.describe(options)
     migration.adopt(_old_renders(inputs), options.settings, overwrite)
     inputs.drop_own_renders()
-    plan = Plan(skipped=+inputs.skipped, errors=inputs.errors)
+    plan = Plan(skipped=+inputs.skipped, errors=inputs.errors, table=table)
     if not inputs.names and not inputs.errors:
         others = f" It holds only: {describe_skipped(plan.skipped)}." if plan.skipped else ""
         raise InputError(f"There are no videos or images in {', '.join(map(str, sources))}.{others}")
@@ -163,7 +167,10 @@ def _plan_batch(
     def is_finished(record: Record | None, source: Path) -> bool:
         if overwrite or record is None or folder_settings.differences(record.made_with, options, made_with):
             return False
-        return record.is_current(source)
+        # Other weights may give other columns, and a table has one header.
+        return not (table and folder_settings.has_other_weights(record.made_with, made_with)) and record.is_current(
+            source
+        )
 
     for source in inputs.names:
         outputs = [named[wanted[source]] if source in wanted else (None, None) for wanted in (results, drawings)]
@@ -173,7 +180,9 @@ def _plan_batch(
             plan.jobs.append(Job(source, result, drawing, derived, derived, made_with))
         else:
             plan.finished += 1
-            plan.finished_with_old_weights += any(record.made_with != made_with for _, record in outputs if record)
+            plan.finished_with_old_weights += any(
+                folder_settings.has_other_weights(record.made_with, made_with) for _, record in outputs if record
+            )
     plan.results = {source: named[request][0] for source, request in results.items()}
     return plan
 

@@ -1,7 +1,6 @@
-"""Whether an ONNX graph was exported from the weights beside it. The runtime has no library for either format."""
+"""Whether an ONNX graph was exported from the weights beside it."""
 
 import hashlib
-import json
 import re
 from pathlib import Path
 
@@ -9,16 +8,15 @@ import numpy as np
 
 from mmdn_rt.core.errors import ModelError
 from mmdn_rt.core.geometry import Array
+from mmdn_rt.models.metadata import split_safetensors
 
 _FLOATS = {"F16": "<f2", "F32": "<f4"}
 
 
 def _tensors(weights: Path) -> dict[str, Array]:
-    """The network's floating-point tensors in a safetensors file: a JSON header after its length, then the data."""
-    content = weights.read_bytes()
-    start = 8 + int.from_bytes(content[:8], "little")
+    """The network's floating-point tensors in a safetensors file."""
+    header, data = split_safetensors(weights)
     try:
-        header, data = json.loads(content[8:start]), memoryview(content)[start:]
         return {
             name: np.frombuffer(data[slice(*entry["data_offsets"])], _FLOATS[entry["dtype"]]).reshape(entry["shape"])
             for name, entry in sorted(header.items())

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmdn_rt.core.errors import ModelError
+from mmdn_rt.models.card import Card, read_card
+from mmdn_rt.models.metadata import read_metadata
 from mmdn_rt.models.pairing import is_export_of
 
 WEIGHTS = Path(__file__).parent / "weights"
@@ -59,8 +61,17 @@ def shipped_names() -> list[str]:
 
 
 def detector_for(model: str | Path) -> str:
-    """The shipped detector that goes with a model. A model of your own gets the default model's."""
-    return next((shipped for shipped in SHIPPED if shipped.name == model), default_model()).detector
+    """The shipped detector that goes with a model. A non-commercial one goes only with a model that is so too."""
+    if shipped := next((shipped for shipped in SHIPPED if shipped.name == model), None):
+        return shipped.detector
+    path = model_file(model)
+    is_restricted = "non-commercial" in read_card(read_metadata(path), path, Card).terms.lower()
+    return default_model().detector if is_restricted else detector_for("open")
+
+
+def model_file(model: str | Path) -> Path:
+    """The file that a path names, or a shipped name's graph."""
+    return find_model(model, Path(model).suffix.lower() or ".onnx")
 
 
 def find_model(model: str | Path, suffix: str) -> Path:

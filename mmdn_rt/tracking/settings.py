@@ -12,10 +12,11 @@ from mmdn_rt.core.errors import InputError
 from mmdn_rt.core.pictures import Color
 from mmdn_rt.detectors.boxes import BoxDetector
 from mmdn_rt.models.card import DetectorCard, DetectorThresholds, LandmarkCard
-from mmdn_rt.models.registry import default_model, detector_for
+from mmdn_rt.models.registry import SHIPPED, default_model, detector_for
 
 MOST_FACES = 1024
 NAMED_DETECTORS = ("builtin", "mediapipe")
+SHIPPED_DETECTORS = tuple(model.detector for model in SHIPPED)
 # However low `min_score` is. Below this, most of a frame would be proposed.
 LEAST_PROPOSAL_SCORE = 0.1
 
@@ -35,8 +36,8 @@ class Settings:
         model: A shipped name, or the path of an exported model.
         backend: "auto", "onnxruntime", "tensorrt" or "torch". `auto` takes TensorRT where it works.
             For other GPUs: "onnxruntime-cuda", "-directml", "-coreml" or "-openvino".
-        detector: "builtin", "mediapipe", the path of a detector trained with this package, or a
-            function from an image to boxes (x0, y0, x1, y1).
+        detector: "builtin", which is the shipped one that goes with the model; "mediapipe"; a shipped detector's
+            name or the path of your own; or a function from an image to boxes (x0, y0, x1, y1).
         max_faces: The most faces returned. Each costs one run of the network.
         min_face: The width in pixels of the smallest face looked for: 32 by default, or a sixtieth
             of the image's longer side if that is more. Halving it makes the search four times dearer.
@@ -80,9 +81,10 @@ class Settings:
         if self.color not in ("bgr", "rgb"):
             raise InputError(f'color must be "bgr" or "rgb", not {self.color!r}.')
         is_file = isinstance(self.detector, str | os.PathLike) and os.path.isfile(self.detector)
-        if not (callable(self.detector) or is_file or self.detector in NAMED_DETECTORS):
+        if not (callable(self.detector) or is_file or self.detector in NAMED_DETECTORS + SHIPPED_DETECTORS):
             raise InputError(
-                f'detector must be "builtin", "mediapipe", a model file or a function, not {self.detector!r}.'
+                'detector must be "builtin", "mediapipe", a shipped name, a model file or a function, '
+                f"not {self.detector!r}."
             )
 
     @property
@@ -90,7 +92,7 @@ class Settings:
         """The shipped name or the path of the detector network that the back end loads."""
         if callable(self.detector) or self.detector in NAMED_DETECTORS:
             return detector_for(self.model)
-        return Path(self.detector)
+        return self.detector if self.detector in SHIPPED_DETECTORS else Path(self.detector)
 
 
 def with_min_score(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from rich.progress import track
 
-from mmdn_rt.backends.onnx_metadata import graph_card
 from mmdn_rt.backends.steps import run
 from mmdn_rt.core.errors import InputError
 from mmdn_rt.core.files import digest, replacing
@@ -18,6 +17,7 @@ from mmdn_rt.datasets.formats import read_faces
 from mmdn_rt.datasets.records import LabelledFace
 from mmdn_rt.detectors.protocol import SearchPlan
 from mmdn_rt.models.card import LandmarkCard, read_card
+from mmdn_rt.models.metadata import graph_card
 from mmdn_rt.models.registry import find_model
 from mmdn_rt.network.storage import read_tensors
 from mmdn_rt.tracking.engine import Engine

@@ -119,3 +119,11 @@ def test_the_mesh_is_added_on_request(track):
     assert (len(full) - len(plain), "mesh" in np.load("plain.npz")) == (478 * 3, False)
     assert arrays["mesh"][0, 473] == pytest.approx([float(full[f"mesh_{axis}_473"]) for axis in "xyz"], abs=0.01)
     assert arrays["blendshapes"]["jawOpen"][0] == pytest.approx(float(plain["jawOpen"]), abs=1e-3)
+
+
+def test_min_score_reaches_the_tracker_and_counts_as_a_setting(track):
+    photo("in/a.jpg")
+    assert "0 faces" in track("in/a.jpg --min-score 1")
+    track("in --out r")
+    with pytest.raises(InputError, match="--min-score"):
+        track("in --out r --min-score 0.5")

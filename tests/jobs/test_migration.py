@@ -12,7 +12,7 @@ import pytest
 
 from mmdn_rt import InputError, read_video
 from mmdn_rt.jobs import folder_settings, migration
-from mmdn_rt.models.registry import RELEASED, shipped_names
+from mmdn_rt.models.registry import RELEASED, WEIGHTS, shipped_names
 from tests.jobs.conftest import listing, photo, rows
 from tests.scenes import write_clip
 
@@ -52,6 +52,24 @@ def test_a_folder_goes_on_when_the_shipped_weights_change(track, monkeypatch):
     report = track("in --out r")
     assert ("1 done" in report, "earlier weights made for 1" in report) == (True, True), report
     assert Path("r/first.csv").read_bytes() == first
+
+
+def test_a_table_holds_no_part_from_earlier_weights(track, monkeypatch):
+    photo("in/first.jpg")
+    Path("in/second.jpg").write_text("not a picture yet")
+    with monkeypatch.context() as release:
+        digests = {"fast": "32df4c50ceca2666cb19a679", "detector": folder_settings._content("detector")}
+        release.setattr(folder_settings, "_content", digests.get)
+        assert "1 done" in track("in --out all.csv", status=1)
+    photo("in/second.jpg")
+    assert "2 done" in track("in --out all.csv")
+
+
+def test_a_folder_goes_on_when_its_model_is_given_the_other_detector(track):
+    photo("in/first.jpg")
+    track(f"in --out r --model {WEIGHTS / 'open.onnx'} --detector detector")
+    photo("in/second.jpg")
+    assert "1 done" in track(f"in --out r --model {WEIGHTS / 'open.onnx'}")
 
 
 def test_every_shipped_graph_is_on_record():

@@ -119,12 +119,14 @@ def test_another_file_tracked_to_a_batchs_name_is_not_taken_for_its_result(track
     assert (shift_in("r/a.csv"), shift_in("r/a.jpg.csv")) == (40, 0)
 
 
-@pytest.mark.parametrize(("option", "name"), [("model", "fast"), ("detector", "detector")])
-def test_a_folder_never_mixes_two_versions_of_a_model(track, option, name):
+@pytest.mark.parametrize(
+    ("option", "name", "other"), [("model", "fast", "open"), ("detector", "detector", "open_detector")]
+)
+def test_a_folder_never_mixes_two_versions_of_a_model(track, option, name, other):
     photo("in/a.jpg")
     shutil.copy(find_model(name, ".onnx"), "mine.onnx")
     track(f"in --out r --{option} mine.onnx")
-    Path("mine.onnx").write_text("trained on")
+    shutil.copy(find_model(other, ".onnx"), "mine.onnx")
     with pytest.raises(InputError, match=f"another choice of --{option}"):
         track(f"in --out r --{option} mine.onnx")
 

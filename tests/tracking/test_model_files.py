@@ -101,3 +101,15 @@ print(len(faces), len(faces[0].to_dict()["landmarks"]), draw_faces(portrait(), f
 """
     result = python("-c", code)
     assert result.stdout == "2 68 3\n", result.stderr
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".safetensors"])
+@pytest.mark.parametrize(("model", "detector"), [("open", "open_detector"), ("fast", "detector")])
+def test_a_model_file_gets_no_detector_with_stricter_terms(model, detector, suffix):
+    with Landmarker(model=WEIGHTS / f"{model}{suffix}") as landmarker:
+        assert [line.partition(":")[0] for line in landmarker.terms.splitlines()] == [model, detector]
+
+
+def test_a_shipped_detector_can_be_named():
+    with Landmarker(detector="open_detector") as landmarker:
+        assert landmarker.terms.endswith("open_detector: Apache-2.0")

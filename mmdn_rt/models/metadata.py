@@ -1,6 +1,8 @@
-"""Reading an ONNX file's metadata, with no session and without the onnx package."""
+"""Reading a model file's metadata, with no session, and with neither the onnx nor the safetensors package."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
@@ -19,7 +21,19 @@ def _fields(message: bytes, number: int) -> list[bytes]:
     return [fields[index].data for index in range(len(fields)) if fields[index].field_number == number]
 
 
+def split_safetensors(path: Path) -> tuple[dict[str, Any], memoryview]:
+    """The JSON header, which follows its length, and the data."""
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    try:
+        return dict(json.loads(content[8:start])), memoryview(content)[start:]
+    except (ValueError, TypeError) as error:
+        raise ModelError(f"{path} is damaged or is not a safetensors file: {error}") from error
+
+
 def read_metadata(path: Path) -> dict[str, str]:
+    if path.suffix.lower() == ".safetensors":
+        return dict(split_safetensors(path)[0].get("__metadata__", {}))
     try:
         entries = _fields(path.read_bytes(), _ENTRIES)
         return {b"".join(_fields(one, _KEY)).decode(): b"".join(_fields(one, _VALUE)).decode() for one in entries}
