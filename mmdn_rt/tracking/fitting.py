@@ -40,6 +40,7 @@ class Prediction:
     score: float
     mean_confidence: float
     square: Square
+    middle: complex  # the mean of the landmarks
     # Whether it passes as a face with no track to vouch for it.
     is_convincing: bool
 
@@ -131,7 +132,7 @@ def fits_badly(guess: Square, found: Square, tolerance: float) -> bool:
 
 @lru_cache(maxsize=8)
 def _shape_tables(template: FaceTemplate) -> tuple[Array, Array, Array]:
-    """What turns points into their scale and roll, and into the detail that pose and speech hardly change.
+    """What turns points into their axis and their mean, and into the detail that pose and speech hardly change.
 
     The third is a row of ones, as a product with it is the quickest sum.
     """
@@ -141,7 +142,8 @@ def _shape_tables(template: FaceTemplate) -> tuple[Array, Array, Array]:
     detail = weights * np.linalg.svd(pose)[0][:, pose.shape[1] :]
     detail /= np.linalg.norm(detail)  # so that a distance is a root mean square, in face sizes
     ones = np.ones(2 * len(centred) + template.extra_size, np.float32)
-    return (centred.conj() / np.vdot(centred, centred)).astype(np.complex64), detail.T.astype(np.float32), ones
+    to_frame = np.column_stack([centred.conj() / np.vdot(centred, centred), x**0 / len(x)])
+    return to_frame.astype(np.complex64), detail.T.astype(np.float32), ones
 
 
 def _vectors(template: FaceTemplate, outputs: Outputs, crops: Sequence[Crop]) -> Array:
@@ -163,19 +165,20 @@ def fit_once(template: FaceTemplate, picture: Picture, guesses: Sequence[Square]
     crops = [Crop(picture, guess.window(side, scale)) for guess in guesses]
     outputs = yield RunLandmarks(crops)
     vectors, confidence, count = _vectors(template, outputs, crops), outputs["confidence"], template.schema.points
-    shapes, (to_axis, to_detail, ones) = vectors[:, : 2 * count].view(np.complex64), _shape_tables(template)
+    shapes, (to_frame, to_detail, ones) = vectors[:, : 2 * count].view(np.complex64), _shape_tables(template)
     # This is `FaceTemplate.square`, for all the faces at once.
     # Each product is a stack of small ones, which OpenBLAS does not wake its threads for.
-    axes = shapes[:, None] @ to_axis
+    frames = shapes[:, None] @ to_frame
+    axes = frames[..., 0]
     upright = (shapes * axes.conj()).view(np.float32).reshape(-1, count, 2)
     descriptors = outputs.get(APPEARANCE)
     if descriptors is None:
         descriptors = (to_detail @ upright).reshape(len(crops), -1) / (np.abs(axes) ** 2 + 1e-6)
     upright.sort(1)  # on so few points, one sort is quicker than four extremes
-    columns = axes, upright[:, :: count - 1], outputs["score"], confidence.dot(ones[:count]), vectors.dot(ones)
+    columns = frames, upright[:, :: count - 1], outputs["score"], confidence.dot(ones[:count]), vectors.dot(ones)
 
     predictions = []
-    for row, ((axis,), ((left, top), (right, bottom)), score, sure, total, descriptor) in enumerate(
+    for row, (((axis, middle),), ((left, top), (right, bottom)), score, sure, total, descriptor) in enumerate(
         zip(*map(np.ndarray.tolist, (*columns, descriptors)), strict=True)
     ):
         length, roll = cmath.polar(axis)
@@ -187,7 +190,9 @@ def fit_once(template: FaceTemplate, picture: Picture, guesses: Sequence[Square]
             square, score = guesses[row], 0.0
         needed = limits.inverted_confidence if abs(roll) > INVERTED_ROLL else limits.accept_confidence
         is_convincing = score >= limits.accept_score and sure >= needed
-        predictions.append(Prediction(vectors[row], confidence[row], descriptor, score, sure, square, is_convincing))
+        predictions.append(
+            Prediction(vectors[row], confidence[row], descriptor, score, sure, square, middle, is_convincing)
+        )
     return predictions
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from mmdn_rt.core.geometry import Square
 from mmdn_rt.tracking.fitting import Prediction
+from mmdn_rt.tracking.motion import Motion
 
 # Seconds over which a track averages its drift, its usual size, and how much its descriptor changes in a frame.
 MEMORY_TIME = 0.3
@@ -13,8 +14,8 @@ MEMORY_TIME = 0.3
 COASTING_TIME = 0.8
 # Past this many seconds, the last frame's motion says nothing about the next.
 LONGEST_STEP = 0.2
-# In face sizes. A smaller step may be noise, which must not shake the crop. A larger one is no speed to keep up.
-SMALLEST_STEP, LARGEST_STEP = 0.01, 0.6
+# In face sizes. A larger step is no speed to keep up.
+LARGEST_STEP = 0.6
 # Two heads touch when their centres are within this share of the sum of their faces' sizes.
 HEAD_REACH = 0.8
 PATIENCE_BEHIND = 2.0
@@ -39,7 +40,7 @@ class Track:
         # How far its descriptor has lately moved from frame to frame. None until it is known.
         self.usual_change: float | None = None
         self.gallery, self._since_snapshot = deque([found.descriptor], GALLERY_SIZE), 0.0
-        self._velocity, self._spin, self._drift = 0j, 0.0, 0j
+        self._motion, self._drift = Motion(found.middle), 0j
 
     def wait(self, elapsed: float) -> None:
         """Let time pass until the next frame, and work out where the face should be then."""
@@ -49,8 +50,7 @@ class Track:
     def _extrapolated(self) -> Square:
         square = self.square
         if self.visible:
-            ahead = self.unseen if self.unseen < LONGEST_STEP else 0.0
-            return Square(square.centre + self._velocity * ahead, square.size, square.roll + self._spin * ahead)
+            return self._motion.ahead(square, self.unseen) if self.unseen < LONGEST_STEP else square
         if self.behind is not None and self.behind.visible:
             return Square(self.behind.square.centre, self.usual_size, square.roll)
         return Square(self.coasted(), square.size, square.roll)
@@ -68,14 +68,12 @@ class Track:
             # An unclear face's points jump about, and chasing those jumps would lose it.
             trust = 0.0 if length > LARGEST_STEP else (sure / CLEAR) ** 2 if sure < CLEAR else 1.0
             self._drift += (step / elapsed - self._drift) * trust * share
-            turn = before.turn_to(square)
-            self._velocity = step * (trust * length * length / (length * length + SMALLEST_STEP**2) / elapsed)
-            self._spin = turn * trust * trust * turn * turn / (turn * turn + 4 * SMALLEST_STEP**2) / elapsed
+            self._motion.observe(found.middle, before.turn_to(square), before.size, trust, elapsed)
             usual, change = self.usual_change, math.dist(found.descriptor, self.prediction.descriptor)
             self.usual_change = change if usual is None or change > usual else usual + (change - usual) * share
             self.age += elapsed
         else:
-            self._velocity, self._spin, self.age, self.usual_change = 0j, 0.0, 0.0, None
+            self._motion, self.age, self.usual_change = Motion(found.middle), 0.0, None
         self._since_snapshot += elapsed
         if sure >= WORTH_REMEMBERING * self._usual_confidence:
             self.usual_size += (square.size - self.usual_size) * share
@@ -106,5 +104,5 @@ class Track:
             complex(centre.real * across, centre.imag * down), self.square.size * scale, self.square.roll
         )
         self.usual_size *= scale
-        self._velocity *= scale
+        self._motion.rescale(across, down)
         self._drift *= scale
