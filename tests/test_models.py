@@ -26,7 +26,7 @@ def test_a_shipped_model_matches_its_recipe_and_states_its_terms(name):
     card = load_graph(WEIGHTS / f"{name}.onnx", Card)[1]
     assert card == load_network(name)[1]
     assert ("Non-commercial" in card.terms) != name.startswith("open")
-    if name not in ("accurate", "detector"):  # those are from release 0.2.0
+    if name != "detector":  # that is from release 0.2.0
         recipe, names_left_out = load_recipe(ROOT / "train/shipped" / name), {"whole_face": {"blendshapes"}}
         assert card.thresholds == recipe.thresholds
         settings = type(recipe.network)(**card.network)
@@ -119,9 +119,10 @@ def test_onnxruntimes_telemetry_stays_off(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_large_ear_is_no_face(data):
+@pytest.mark.parametrize("model", ["fast", "open", "accurate"])
+def test_a_large_ear_is_no_face(data, model):
     frames = itertools.islice(read_video(data / "talking/test/0012.mp4"), 30)
-    with Tracker(backend="onnxruntime", threads=1) as tracker:
+    with Tracker(model=model, backend="onnxruntime", threads=1) as tracker:
         for frame in frames:
             image = cv2.resize(frame.image, None, fx=(scale := 2160 / len(frame.image)), fy=scale)
             margin = (3840 - image.shape[1]) // 2

@@ -13,7 +13,7 @@ TRUNK ?=
 .PHONY: all open labels
 .SECONDARY:
 .DELETE_ON_ERROR:
-all: open runs/exported/fast
+all: open runs/exported/fast runs/exported/accurate
 open: runs/exported/open runs/exported/open_detector
 labels: $(DATA)/labelled/research/mesh.npz
 
@@ -25,19 +25,22 @@ runs/%/done:
 	$(MMDN_RT) train train/$(RECIPES)/$*.toml --data $(DATA) --out $(@D) $(OPTIONS)
 	touch $@
 runs/open_1/done runs/open_detector/done: | $(DATA)/labelled/open/mesh.npz
-runs/open/done: | runs/open_1/done
+runs/accurate/done: | runs/accurate_1/done
 
 ifeq ($(RECIPES),shipped)
-runs/0.2.0/fast.safetensors:
-	mkdir -p $(@D) && git show a9e640c:$(WEIGHTS)/$(@F) > $@
-runs/fast_1/done: | runs/0.2.0/fast.safetensors $(DATA)/labelled/research/mesh.npz
+runs/open_2/done: | runs/open_1/done
+runs/open/done: | runs/open_2/done
+runs/0.2.0/%.safetensors:
+	mkdir -p $(@D) && git show a9e640c:mmdn_rt/weights/$(@F) > $@
+runs/accurate_1/done: | runs/0.2.0/accurate.safetensors
+runs/accurate_1/done runs/fast_1/done: | runs/0.2.0/fast.safetensors $(DATA)/labelled/research/mesh.npz
 runs/fast_2/done: | runs/fast_1/done
 runs/fast/done: | runs/fast_2/done
 else
-all: runs/exported/accurate runs/exported/detector
+all: runs/exported/detector
+runs/open/done: | runs/open_1/done
 runs/accurate_1/done: override OPTIONS += $(if $(TRUNK),--set pretrained_trunk=$(TRUNK))
 runs/accurate_1/done: | $(DATA)/labelled/research/mesh.npz
-runs/accurate/done: | runs/accurate_1/done
 runs/fast/done: | runs/open/done runs/accurate_1/done
 runs/detector/done: | runs/open_detector/done runs/accurate_1/done
 endif

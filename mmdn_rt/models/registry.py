@@ -44,6 +44,8 @@ RELEASED = {
     "149ea87f63c33f96079ab07c": "open",
     "800531d2e533265001ca1999": "open_detector",
     "6128c7c6c8144fbadcf1782e": "fast",  # from 0.3.1
+    "841b6f509041b7181541fa05": "open",  # from 0.4.0
+    "cdd234e69741842ad867cbc9": "accurate",
 }
 
 

@@ -29,8 +29,9 @@ def test_nothing_non_commercial_reaches_the_open_weights(name):
     assert set(card.training_data) == {f"{known.credit}. {known.licence}" for known in used}
 
 
-def test_the_research_weights_say_so():
-    card, recipe = load_network("fast")[1], load_recipe(ROOT / "train/shipped/fast")
+@pytest.mark.parametrize("name", ["fast", "accurate"])
+def test_the_research_weights_say_so(name):
+    card, recipe = load_network(name)[1], load_recipe(ROOT / "train/shipped" / name)
     assert card.terms == NON_COMMERCIAL
     assert all(known.credit in " ".join(card.training_data) for known in sets_used(recipe.data))
 
