@@ -26,11 +26,10 @@ def test_a_shipped_model_matches_its_recipe_and_states_its_terms(name):
     card = load_graph(WEIGHTS / f"{name}.onnx", Card)[1]
     assert card == load_network(name)[1]
     assert ("Non-commercial" in card.terms) != name.startswith("open")
-    if name != "detector":  # that is from release 0.2.0
-        recipe, names_left_out = load_recipe(ROOT / "train/shipped" / name), {"whole_face": {"blendshapes"}}
-        assert card.thresholds == recipe.thresholds
-        settings = type(recipe.network)(**card.network)
-        assert settings.model_dump(exclude=names_left_out) == recipe.network.model_dump(exclude=names_left_out)
+    recipe, names_left_out = load_recipe(ROOT / "train/shipped" / name), {"whole_face": {"blendshapes"}}
+    assert card.thresholds == recipe.thresholds
+    settings = type(recipe.network)(**card.network)
+    assert settings.model_dump(exclude=names_left_out) == recipe.network.model_dump(exclude=names_left_out)
     assert b"site-packages" not in (WEIGHTS / f"{name}.onnx").read_bytes()
 
 

@@ -13,7 +13,7 @@ TRUNK ?=
 .PHONY: all open labels
 .SECONDARY:
 .DELETE_ON_ERROR:
-all: open runs/exported/fast runs/exported/accurate
+all: open runs/exported/fast runs/exported/accurate runs/exported/detector
 open: runs/exported/open runs/exported/open_detector
 labels: $(DATA)/labelled/research/mesh.npz
 
@@ -34,10 +34,10 @@ runs/0.2.0/%.safetensors:
 	mkdir -p $(@D) && git show a9e640c:mmdn_rt/weights/$(@F) > $@
 runs/accurate_1/done: | runs/0.2.0/accurate.safetensors
 runs/accurate_1/done runs/fast_1/done: | runs/0.2.0/fast.safetensors $(DATA)/labelled/research/mesh.npz
+runs/detector/done: | runs/0.2.0/detector.safetensors $(DATA)/labelled/research/mesh.npz
 runs/fast_2/done: | runs/fast_1/done
 runs/fast/done: | runs/fast_2/done
 else
-all: runs/exported/detector
 runs/open/done: | runs/open_1/done
 runs/accurate_1/done: override OPTIONS += $(if $(TRUNK),--set pretrained_trunk=$(TRUNK))
 runs/accurate_1/done: | $(DATA)/labelled/research/mesh.npz

@@ -46,6 +46,7 @@ RELEASED = {
     "6128c7c6c8144fbadcf1782e": "fast",  # from 0.3.1
     "841b6f509041b7181541fa05": "open",  # from 0.4.0
     "cdd234e69741842ad867cbc9": "accurate",
+    "7f1891c871e9e4ca1bd0063a": "detector",
 }
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from mmdn_rt.models.registry import shipped_names
 from mmdn_rt.train.recipe import load_recipe
 from tests.scenes import ROOT
 
@@ -29,7 +30,7 @@ def test_every_stage_comes_after_those_that_it_learns_from(tmp_path, recipes):
             recipe = load_recipe(ROOT / stage[1])
             assert {recipe.start_from, *(source.teacher for source in recipe.data.faces)} - {None} <= made
             made |= {f"{stage[2]}/{name}.safetensors" for name in (recipe.name, "checkpoint")}
-    assert {f"runs/{name}/{name}.safetensors" for name in ("open", "open_detector", "fast", "accurate")} <= made
+    assert {f"runs/{name}/{name}.safetensors" for name in shipped_names()} <= made
 
 
 def test_the_starting_weights_come_out_of_the_history(tmp_path):

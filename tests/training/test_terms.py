@@ -29,7 +29,7 @@ def test_nothing_non_commercial_reaches_the_open_weights(name):
     assert set(card.training_data) == {f"{known.credit}. {known.licence}" for known in used}
 
 
-@pytest.mark.parametrize("name", ["fast", "accurate"])
+@pytest.mark.parametrize("name", ["fast", "accurate", "detector"])
 def test_the_research_weights_say_so(name):
     card, recipe = load_network(name)[1], load_recipe(ROOT / "train/shipped" / name)
     assert card.terms == NON_COMMERCIAL
