@@ -16,6 +16,7 @@ from mmdn_rt.labelling.gaze import fit_gaze, gaze_of_angles
 from mmdn_rt.labelling.rig import MIRROR_ORDER, Rig, fit_rig, rule_skeleton, turn_matrix
 from mmdn_rt.models.portrait import portrait
 from mmdn_rt.network.storage import load_network
+from mmdn_rt.tracking.fitting import STILL_TOLERANCE, fit
 from mmdn_rt.train import loop, turning
 from mmdn_rt.train.mining import NO_NEGATIVES
 from mmdn_rt.train.recipe import load_recipe
@@ -115,8 +116,11 @@ def test_the_labels_of_a_turned_head_are_where_the_network_sees_it(rig, sample, 
     upright = sample.skeleton - sample.skeleton.mean()
     for _ in range(20):
         turned = turning.turn(sample, square, rig, backdrop(256, 256), rng)
-        face = finder._engine.refine(turned.image, Square.of_face(turned.skeleton, upright))
-        errors.append(np.abs(as_complex(face.landmarks) - turned.skeleton[:68]).mean() / 128)
+        # Not `refine`: these pictures are upside down, and there it asks more confidence than a profile has.
+        engine, guess = finder._engine, Square.of_face(turned.skeleton, upright)
+        (found,) = engine.run(fit(engine.template, engine.picture(turned.image), [guess], 4, STILL_TOLERANCE))
+        assert found.score > engine.template.card.thresholds.accept_score
+        errors.append(np.abs(found.shape - turned.skeleton[:68]).mean() / 128)
         yaws.append(math.asin(abs(rig.model.rotation(mesh_of(rig, turned))[0, 2])))
         assert turned.covered.any() or yaws[-1] < math.radians(60)
     assert max(errors) < 0.04
