@@ -4,7 +4,6 @@ It is named mmdn_rt_open, is imported as mmdn_rt, and is Apache-2.0 throughout. 
 in every one of its files, and of its detector's, says so.
 """
 
-import json
 import re
 import shutil
 import subprocess
@@ -23,11 +22,7 @@ SUFFIXES = (".onnx", ".int8.onnx", ".safetensors")
 
 
 def card_in(path: Path) -> Card:
-    if path.suffix == ".onnx":
-        return read_card(read_metadata(path), path, Card)
-    with path.open("rb") as file:  # safetensors is not among the runtime's needs
-        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-    return read_card(header["__metadata__"], path, Card)
+    return read_card(read_metadata(path), path, Card)
 
 
 def open_files(folder: Path) -> dict[Path, Card]:

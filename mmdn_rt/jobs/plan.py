@@ -168,9 +168,9 @@ def _plan_batch(
         if overwrite or record is None or folder_settings.differences(record.made_with, options, made_with):
             return False
         # Other weights may give other columns, and a table has one header.
-        return not (table and folder_settings.has_other_weights(record.made_with, made_with)) and record.is_current(
-            source
-        )
+        if table and folder_settings.has_other_weights(record.made_with, made_with):
+            return False
+        return record.is_current(source)
 
     for source in inputs.names:
         outputs = [named[wanted[source]] if source in wanted else (None, None) for wanted in (results, drawings)]

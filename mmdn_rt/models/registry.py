@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmdn_rt.core.errors import ModelError
-from mmdn_rt.models.card import Card, read_card
-from mmdn_rt.models.metadata import read_metadata
+from mmdn_rt.models.card import Card
+from mmdn_rt.models.metadata import graph_card
 from mmdn_rt.models.pairing import is_export_of
 
 WEIGHTS = Path(__file__).parent / "weights"
@@ -67,8 +67,7 @@ def detector_for(model: str | Path) -> str:
     """The shipped detector that goes with a model. A non-commercial one goes only with a model that is so too."""
     if shipped := next((shipped for shipped in SHIPPED if shipped.name == model), None):
         return shipped.detector
-    path = model_file(model)
-    is_restricted = "non-commercial" in read_card(read_metadata(path), path, Card).terms.lower()
+    is_restricted = "non-commercial" in graph_card(model_file(model), Card).terms.lower()
     return default_model().detector if is_restricted else detector_for("open")
 
 

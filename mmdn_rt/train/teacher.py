@@ -16,10 +16,9 @@ from mmdn_rt.core.schemas import Schema
 from mmdn_rt.datasets.formats import read_faces
 from mmdn_rt.datasets.records import LabelledFace
 from mmdn_rt.detectors.protocol import SearchPlan
-from mmdn_rt.models.card import LandmarkCard, read_card
+from mmdn_rt.models.card import LandmarkCard
 from mmdn_rt.models.metadata import graph_card
-from mmdn_rt.models.registry import find_model
-from mmdn_rt.network.storage import read_tensors
+from mmdn_rt.models.registry import find_model, model_file
 from mmdn_rt.tracking.engine import Engine
 from mmdn_rt.tracking.fitting import Prediction, fit, fit_once
 from mmdn_rt.tracking.settings import Settings
@@ -35,11 +34,7 @@ SMALLEST_FACE = 48
 
 
 def teacher_card(teacher: str) -> LandmarkCard:
-    if teacher.endswith(".safetensors"):
-        path = find_model(teacher, ".safetensors")
-        return read_card(read_tensors(path)[1], path, LandmarkCard)
-    path = find_model(teacher, ".onnx")
-    return graph_card(path, LandmarkCard)
+    return graph_card(model_file(teacher), LandmarkCard)
 
 
 def label_with_teacher(folder: Path, source: FaceSource, schema: Schema, workspace: Path) -> list[LabelledFace]:

@@ -34,8 +34,7 @@ class DamageCheck:
         self._packets = 0
         self._steps = deque([1 / rate], maxlen=9)
         self._time = self._end = self._last_gap = self._last_flaw = self._last_break = -math.inf
-        self._position, self._bytes_since = math.inf, 0
-        self._positions = deque[int](maxlen=3)
+        self._positions, self._bytes_since = deque[int](maxlen=3), 0
         self._has_hole = False
 
     def see(self, packet: "av.Packet[av.stream.Stream]") -> None:
@@ -70,8 +69,8 @@ class DamageCheck:
         if packet.pos is not None:
             if self._is_unexplained(packet.pos):
                 self.note_flaw()
-            self._position, self._bytes_since = packet.pos, 0
             self._positions.append(packet.pos)
+            self._bytes_since = 0
         # A transport stream's counters also break at a join, where a key frame follows.
         if packet.is_corrupt:
             self._last_break = self._packets
@@ -81,9 +80,10 @@ class DamageCheck:
             self.note_flaw()
 
     def _is_unexplained(self, position: int) -> bool:
-        if self._kind == "mpegts" and position > self._position:
-            return all((position - self._position) % size for size in _TS_PACKET_SIZES)
-        return position - self._position > 1.25 * self._bytes_since + self._overhead
+        step = position - self._positions[-1] if self._positions else 0
+        if self._kind == "mpegts" and step > 0:
+            return all(step % size for size in _TS_PACKET_SIZES)
+        return step > 1.25 * self._bytes_since + self._overhead
 
     def has_lost_frames(self) -> bool:
         """The verdict, after the last packet."""
