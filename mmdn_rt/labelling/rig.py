@@ -51,7 +51,7 @@ def _local_fit(points: Array, targets: Array, places: tuple[Array, Array], noise
 @dataclass(frozen=True)
 class Rig:
     model: MeshModel
-    # (S, S): from a skeleton placed on the mesh by rule to this model's, which may follow people's labels.
+    # (S, S), complex: from a skeleton placed on the mesh by rule to this model's, which may follow people's labels.
     from_rule: Array
 
     @cached_property
@@ -94,11 +94,20 @@ class Rig:
         """The same rig for skeletons in people's convention, from (N, S) skeletons of both kinds."""
         points = self.upright(by_rule)
         gaps, mean = (by_people - by_rule) / (by_rule @ self._frame)[:, None], points.mean(0)
-        points, gaps = (np.vstack([both, -both[:, MIRROR_ORDER].conj()]) for both in (points, gaps))
-        from_rule = np.eye(len(mean)) + _local_fit(points, gaps, (mean, mean), CONVENTION_NOISE, 0)
-        to_rule = np.linalg.inv(from_rule)
-        frame, skinning = as_points(self._frame @ to_rule), (self.model.skinning @ to_rule).astype(np.float16)
-        return type(self)(dataclasses.replace(self.model, frame=frame, skinning=skinning), from_rule)
+        points_and_gaps = [np.vstack([both, -both[:, MIRROR_ORDER].conj()]) for both in (points, gaps)]
+        change = _local_fit(*points_and_gaps, (mean, mean), CONVENTION_NOISE, 0)
+        # What no weights can give, such as labels that all lie a little to the right. The mesh must not follow it.
+        habit = gaps.mean(0) - change @ mean
+        weights = np.eye(len(mean)) + change
+        from_rule, skinning = weights + np.outer(habit, self._frame), self.model.skinning @ np.linalg.inv(weights)
+        rest = self.model.rest - np.pad(as_points(skinning @ habit), ((0, 0), (0, 1)))
+        model = dataclasses.replace(
+            self.model,
+            frame=as_points(self._frame @ np.linalg.inv(from_rule)),
+            skinning=skinning.astype(np.float16),
+            rest=rest.astype(np.float16),
+        )
+        return type(self)(model, from_rule)
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch:

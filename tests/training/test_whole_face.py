@@ -103,6 +103,22 @@ def test_a_fitted_rig_gives_meshes_back_and_keeps_them_in_another_convention(rig
         assert np.abs(mesh - meshes[0]).mean() < 0.003 * Square.around(by_rule[0]).size
 
 
+@pytest.mark.parametrize("habit", [0.02, 0.02j])
+def test_the_mesh_stays_on_the_face_when_people_label_beside_it(rig, sample, habit):
+    either_way = [sample.skeleton, -sample.skeleton[MIRROR_ORDER].conj()]
+    rng, size = np.random.default_rng(0), Square.around(sample.skeleton).size
+    skeletons = [skeleton * cmath.rect(rng.uniform(0.5, 2), rng.normal(0, 0.5)) for skeleton in either_way * 50]
+    by_rule = np.array(skeletons) + rng.normal(0, 0.002 * size, (100, 70))
+    by_people = by_rule.copy()
+    by_people[:, :68] += habit * (by_rule[:, [45]] - by_rule[:, [36]])
+    following = rig.following(by_rule, by_people)
+    for ruled, labelled in zip(by_rule[:5], by_people, strict=False):
+        eyes = abs(ruled[45] - ruled[36])
+        mesh = following.model.vertices(as_points(labelled), sample.coefficients)
+        assert np.abs(mesh - rig.model.vertices(as_points(ruled), sample.coefficients)).max() < 0.002 * eyes
+        assert np.abs(following.from_rule @ ruled - labelled).max() < 0.002 * eyes
+
+
 def test_the_jaw_keeps_to_the_outline_of_a_turned_face(rig, sample):
     mesh = mesh_of(rig, sample) @ turn_matrix(math.radians(35)).T
     point = rig.skeleton(mesh)[13]
