@@ -19,6 +19,8 @@ from mmdn_rt.models.mesh import MeshModel
 MODES = 64
 # In face sizes. A weight is penalised as if its point had this much noise, and more the further away the point is.
 SKINNING_NOISE, CONVENTION_NOISE, REACH = 0.003, 0.012, 0.1
+# The same for a correction that is fitted on one face. More faces are trusted more.
+CORRECTION_NOISE = 0.06
 MILLIMETRES = 10  # in one of the canonical face's units
 MIRROR_ORDER = load_schema("ibug68").with_irises().mirror_order
 
@@ -46,6 +48,12 @@ def _local_fit(points: Array, targets: Array, places: tuple[Array, Array], noise
     systems[:, -1, -1] = 0
     sides = np.column_stack([(targets.T @ points.conj()).real / len(points), np.full(len(penalties), total)])
     return np.linalg.solve(systems, sides[..., None])[:, :-1, 0]
+
+
+def _reskinned(model: MeshModel, skinning: Array, shift: Array) -> MeshModel:
+    """`shift` is (V,) complex, in the face's own frame."""
+    rest = model.rest + np.pad(as_points(shift), ((0, 0), (0, 1)))
+    return dataclasses.replace(model, skinning=skinning.astype(np.float16), rest=rest.astype(np.float16))
 
 
 @dataclass(frozen=True)
@@ -100,14 +108,18 @@ class Rig:
         habit = gaps.mean(0) - change @ mean
         weights = np.eye(len(mean)) + change
         from_rule, skinning = weights + np.outer(habit, self._frame), self.model.skinning @ np.linalg.inv(weights)
-        rest = self.model.rest - np.pad(as_points(skinning @ habit), ((0, 0), (0, 1)))
-        model = dataclasses.replace(
-            self.model,
-            frame=as_points(self._frame @ np.linalg.inv(from_rule)),
-            skinning=skinning.astype(np.float16),
-            rest=rest.astype(np.float16),
-        )
-        return type(self)(model, from_rule)
+        model = dataclasses.replace(self.model, frame=as_points(self._frame @ np.linalg.inv(from_rule)))
+        return type(self)(_reskinned(model, skinning, -skinning @ habit), from_rule)
+
+    def corrected(self, skeletons: Array, coefficients: Array, meshes: Array) -> MeshModel:
+        """The model that comes nearest to (N, V) complex meshes from a network's skeletons and coefficients."""
+        given = [self.model.vertices(as_points(one), own) for one, own in zip(skeletons, coefficients, strict=True)]
+        points, axes = self.upright(skeletons), (skeletons @ self._frame)[:, None]
+        gaps, mean = (meshes - as_complex(np.array(given)[..., :2])) / axes, points.mean(0)
+        gaps[:, SURFACE_POINTS:] = 0  # the irises' centres are outputs too, and must stay where they are
+        places = ((meshes - skeletons.mean(1, keepdims=True)) / axes).mean(0), mean
+        change = _local_fit(points - mean, gaps, places, CORRECTION_NOISE / math.sqrt(len(gaps)), 0)
+        return _reskinned(self.model, self.model.skinning + change, gaps.mean(0) - change @ mean)
 
     def save(self, path: Path) -> None:
         with replacing(path) as scratch:

@@ -47,6 +47,8 @@ RELEASED = {
     "841b6f509041b7181541fa05": "open",  # from 0.4.0
     "cdd234e69741842ad867cbc9": "accurate",
     "7f1891c871e9e4ca1bd0063a": "detector",
+    "f5a2fa7668b99d14b2a16111": "open",  # from 0.4.1
+    "909371df074aabd4d1840f92": "accurate",
 }
 
 

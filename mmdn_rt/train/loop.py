@@ -17,6 +17,7 @@ from mmdn_rt.train.checkpoint import Checkpoint
 from mmdn_rt.train.gradients import gradients_for
 from mmdn_rt.train.journal import Journal
 from mmdn_rt.train.loading import Loader
+from mmdn_rt.train.mesh_fitting import with_fitted_mesh
 from mmdn_rt.train.optimizers import Optimizers
 from mmdn_rt.train.recipe import Recipe
 from mmdn_rt.train.sheets import sheet
@@ -107,6 +108,8 @@ def train(recipe: Recipe, data: Path, out: Path, workers: int | None = None) -> 
                     journal.checkpoint(done, task.validate(average), sheet(task, SAMPLE_PICTURES, average))
             mined = fabric.broadcast(mined)
     if isinstance(task.card, LandmarkCard):
+        if fabric.is_global_zero:
+            save_network(model_path, average, with_fitted_mesh(average, task.card, corpus))
         check_accepted(
             average, task.card, corpus.validation_faces or [entry.face for entry in corpus.faces], model_path
         )

@@ -1,6 +1,7 @@
 """How well a landmark network does on labelled faces, and whether a tracker would take them for faces at all."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import nn
 
 from mmdn_rt.core.errors import MmdnError
-from mmdn_rt.core.geometry import as_complex, square_of_labels
+from mmdn_rt.core.geometry import Array, Window, as_complex, square_of_labels
 from mmdn_rt.datasets.records import LabelledFace
 from mmdn_rt.models.card import LandmarkCard
 from mmdn_rt.train.pictures import pixels
@@ -18,22 +19,33 @@ LEAST_ACCEPTED = 50  # percent
 
 
 @torch.no_grad()
+def predict(
+    network: nn.Module, card: LandmarkCard, faces: Sequence[LabelledFace]
+) -> Iterator[tuple[Window, dict[str, Array]]]:
+    """For each face, the crop around its labels and the network's outputs there."""
+    device, mean_shape = next(network.parameters()).device, as_complex(np.array(card.mean_shape))
+    for batch in itertools.batched(faces, BATCH):
+        squares = [square_of_labels(face.shape, mean_shape) for face in batch]
+        windows = [square.window(card.input_size, card.crop_scale) for square in squares]
+        crops = np.stack([window.crop(pixels(face.image)) for window, face in zip(windows, batch, strict=True)])
+        outputs = [values.cpu().numpy() for values in network(torch.from_numpy(crops).to(device))]
+        for window, *values in zip(windows, *outputs, strict=True):
+            yield window, {output.name: value for output, value in zip(card.outputs, values, strict=True)}
+
+
 def score_faces(
     network: nn.Module, card: LandmarkCard, faces: Sequence[LabelledFace], most: float = MOST_FACES
 ) -> dict[str, float]:
     """NME, by the schema's first normaliser or else the face's size, and the share accepted. Both are percent."""
-    device, mean_shape = next(network.parameters()).device, as_complex(np.array(card.mean_shape))
     normaliser, faces = next(iter(card.schema.normalisers), None), faces[:: int(len(faces) / most) + 1]
     errors, accepted, needed = [], [], card.thresholds
-    for batch in (faces[start : start + BATCH] for start in range(0, len(faces), BATCH)):
-        boxes = [square_of_labels(face.shape, mean_shape) for face in batch]
-        windows = [box.scaled(card.crop_scale).window(card.input_size) for box in boxes]
-        crops = np.stack([window.crop(pixels(face.image)) for window, face in zip(windows, batch, strict=True)])
-        points, confidence, score = (out.cpu().numpy() for out in network(torch.from_numpy(crops).to(device))[:3])
-        accepted += ((score >= needed.accept_score) & (confidence.mean(1) >= needed.accept_confidence)).tolist()
-        for face, box, window, found in zip(batch, boxes, windows, as_complex(points), strict=True):
-            error = np.nanmean(np.abs(window.to_image(found) - face.shape))
-            errors.append(error / (card.schema.normaliser(normaliser, face.shape) if normaliser else box.size))
+    for face, (window, found) in zip(faces, predict(network, card, faces), strict=True):
+        accepted.append(
+            found["score"] >= needed.accept_score and found["confidence"].mean() >= needed.accept_confidence
+        )
+        error = np.nanmean(np.abs(window.to_image(as_complex(found["points"])) - face.shape))
+        size = abs(window.step) * card.input_size / card.crop_scale
+        errors.append(error / (card.schema.normaliser(normaliser, face.shape) if normaliser else size))
     return {"nme": 100 * float(np.nanmean(errors)), "accepted": 100 * float(np.mean(accepted))} if errors else {}
 
 

@@ -119,6 +119,21 @@ def test_the_mesh_stays_on_the_face_when_people_label_beside_it(rig, sample, hab
         assert np.abs(following.from_rule @ ruled - labelled).max() < 0.002 * eyes
 
 
+def test_a_corrected_mesh_discounts_a_point_that_the_network_places_badly(rig, sample):
+    rng, size = np.random.default_rng(0), Square.around(sample.skeleton).size
+    skeletons = np.array([sample.skeleton * cmath.rect(rng.uniform(1, 2), rng.normal(0, 0.5)) for _ in range(600)])
+    coefficients = np.tile(sample.coefficients, (600, 1))
+    meshes = np.array([as_complex(rig.model.vertices(as_points(one), sample.coefficients)[:, :2]) for one in skeletons])
+    skeletons[:, 3] += rng.normal(0, 0.05 * size, 600)
+    corrected = rig.corrected(skeletons[20:], coefficients[20:], meshes[20:])
+    for skeleton, truth in zip(skeletons[:20], meshes, strict=False):
+        before, after = (model.vertices(as_points(skeleton), sample.coefficients) for model in (rig.model, corrected))
+        assert (
+            np.abs(as_complex(after[:, :2]) - truth).max() < 0.1 * np.abs(as_complex(before[:, :2]) - truth).max() + 0.1
+        )
+        assert np.array_equal(after[468:], before[468:])
+
+
 def test_the_jaw_keeps_to_the_outline_of_a_turned_face(rig, sample):
     mesh = mesh_of(rig, sample) @ turn_matrix(math.radians(35)).T
     point = rig.skeleton(mesh)[13]
@@ -177,10 +192,12 @@ def test_every_label_follows_the_crop_and_the_mirror(labelled, rig, tmp_path):
     assert batch["mesh"][mirrored][0] == pytest.approx(batch["mesh"][~mirrored][0] @ rig.mirroring, abs=1e-5)
 
 
-def test_a_whole_face_model_trains_and_keeps_its_mesh(labelled, rig, tmp_path):
+def test_a_whole_face_model_trains_and_keeps_its_mesh(labelled, rig, sample, tmp_path):
     schedule = "schedule={steps=2, precision='fp32', learning_rate=1e-3, compile=false}"
     network, card = load_network(loop.train(recipe_for(schedule, "loss.ramp_from=-0.2"), labelled, tmp_path, 0))
-    assert (card.mesh, card.terms) == (rig.model, "Apache-2.0")
+    assert card.terms == "Apache-2.0"
+    assert card.mesh != rig.model  # it has been fitted to this network
+    assert np.abs(mesh_of(Rig(card.mesh, rig.from_rule), sample) - mesh_of(rig, sample)).mean() < 0.3
     before = load_network("open")[0].whole_face.layers[-1].bias.split(network.whole_face.sizes)
     after = network.whole_face.layers[-1].bias.split(network.whole_face.sizes)
     assert all(0 < (one - other).abs().max() < 0.01 for one, other in zip(before, after, strict=True))
