@@ -102,8 +102,8 @@ class Rig:
         """The same rig for skeletons in people's convention, from (N, S) skeletons of both kinds."""
         points = self.upright(by_rule)
         gaps, mean = (by_people - by_rule) / (by_rule @ self._frame)[:, None], points.mean(0)
-        points_and_gaps = [np.vstack([both, -both[:, MIRROR_ORDER].conj()]) for both in (points, gaps)]
-        change = _local_fit(*points_and_gaps, (mean, mean), CONVENTION_NOISE, 0)
+        all_points, all_gaps = (np.vstack([both, -both[:, MIRROR_ORDER].conj()]) for both in (points, gaps))
+        change = _local_fit(all_points, all_gaps, (mean, mean), CONVENTION_NOISE, 0)
         # What no weights can give, such as labels that all lie a little to the right. The mesh must not follow it.
         habit = gaps.mean(0) - change @ mean
         weights = np.eye(len(mean)) + change
