@@ -45,7 +45,7 @@ def test_the_weights_fit_their_budget():
             "fast",
             3.41,
             5.29,
-            marks=pytest.mark.xfail(strict=True, reason="it scores 3.43 since it gained the whole face"),
+            marks=pytest.mark.xfail(strict=True, reason="it scores 3.42 since it gained the whole face"),
         ),
         ("fast", 3.45, 5.42),  # no worse than now, until it meets the line above again
         ("accurate", 3.24, 5.11),

@@ -36,7 +36,8 @@ runs/accurate_1/done: | runs/0.2.0/accurate.safetensors
 runs/accurate_1/done runs/fast_1/done: | runs/0.2.0/fast.safetensors $(DATA)/labelled/research/mesh.npz
 runs/detector/done: | runs/0.2.0/detector.safetensors $(DATA)/labelled/research/mesh.npz
 runs/fast_2/done: | runs/fast_1/done
-runs/fast/done: | runs/fast_2/done
+runs/fast_3/done: | runs/fast_2/done
+runs/fast/done: | runs/fast_3/done runs/accurate/done
 else
 runs/open/done: | runs/open_1/done
 runs/accurate_1/done: override OPTIONS += $(if $(TRUNK),--set pretrained_trunk=$(TRUNK))

@@ -49,6 +49,8 @@ RELEASED = {
     "7f1891c871e9e4ca1bd0063a": "detector",
     "f5a2fa7668b99d14b2a16111": "open",  # from 0.4.1
     "909371df074aabd4d1840f92": "accurate",
+    "c963655334e2e9d4411595fe": "fast",
+    "b6491843899c3dac3d35c5da": "detector",
 }
 
 
