@@ -15,7 +15,7 @@ import numpy as np
 from mmdn_rt import Face, MmdnError, Tracker, read_video
 
 WINDOW_SECONDS = 60
-# Of `eyeBlinkLeft` and `eyeBlinkRight`. In the training sets, 95% of shut eyes read over the first, and 3% of others.
+# Of `eyeBlinkLeft` and `eyeBlinkRight`. In the training sets, 95% of shut eyes read over the first, and 4% of others.
 SHUT, OPEN_AGAIN = 0.33, 0.28
 # A laugh can shut the eyes for a second.
 LONG_CLOSURE_SECONDS = 1.5
