@@ -78,7 +78,9 @@ def mesh_of(rig, sample):
 
 
 def test_coefficients_do_not_change_as_a_face_moves_and_mirror_as_it_does(rig, sample):
-    rng = np.random.default_rng(0)
+    rng, points = np.random.default_rng(0), as_points(sample.skeleton)
+    # A rig as labelling makes it. A shipped mesh is then fitted to its network, and so is not quite symmetric.
+    rig = fit_rig(rig.topology, np.array([rig.model.vertices(points, rng.normal(size=64)) for _ in range(150)]), rng)
     for _ in range(10):
         coefficients, move = rng.normal(size=64), cmath.rect(rng.uniform(0.3, 4), rng.uniform(-3, 3))
         skeleton = sample.skeleton * move + complex(*rng.uniform(-900, 900, 2))
