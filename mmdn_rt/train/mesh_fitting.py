@@ -18,7 +18,7 @@ def with_fitted_mesh(network: nn.Module, card: LandmarkCard, corpus: Corpus) -> 
     if card.mesh is None or (rig := corpus.rig) is None:
         return card
     rng, faces, meshes = np.random.default_rng(0), [], []
-    for entry in {id(entry): entry for entry in (corpus.draw_face(rng) for _ in range(DRAWS))}.values():
+    for entry in dict.fromkeys(corpus.draw_face(rng) for _ in range(DRAWS)):
         if entry.whole and not entry.source.misplaced:
             skeleton = np.append(entry.face.shape, entry.whole.irises)
             if np.isfinite(skeleton.sum() + entry.whole.coefficients[0]):
