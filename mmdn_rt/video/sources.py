@@ -19,5 +19,6 @@ def without_password(source: str | Path) -> str:
     """Cameras take their password before the host's name, or in the query."""
     if not is_url(source):
         return str(source)
-    address = re.sub(r"://[^/]*@", "://", str(source))
+    # A pasted password may hold a slash, which is then the very reason for the error.
+    address = re.sub(r"://(?:[^/:]*:.*|[^/]*)@", "://", str(source))
     return re.sub(r"(?i)([?&_][^=&/]*(?:pass|pwd|token|key|sig|auth)[^=&/]*=)[^&]*", r"\1***", address)

@@ -17,6 +17,7 @@ from mmdn_rt import InputError, read_video
 from mmdn_rt.video.background import FrameQueue
 from mmdn_rt.video.container import NETWORK_TIMEOUT
 from mmdn_rt.video.decoding import Video
+from mmdn_rt.video.sources import without_password
 from tests.scenes import command
 from tests.video.clips import PICTURE, encode, moving
 
@@ -203,6 +204,16 @@ def test_an_error_keeps_the_password_to_itself():
     with serving(refuse) as host, pytest.raises(InputError, match="404") as raised:
         read_video(f"http://admin:hunter2@{host}/video?user=admin&pwd=hunter2")
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("password", ["hunter2", "hun/ter2", "12/34", "h@nter/2", "hun#ter?2", "hun:ter2", "/", ""])
+def test_no_password_shows_whatever_it_holds(password):
+    assert without_password(f"rtsp://admin:{password}@camera:554/live") == "rtsp://camera:554/live"
+
+
+@pytest.mark.parametrize("address", ["https://example.org/@anna/talk.mp4", "rtsp://camera:554/live", "me@2x.mp4"])
+def test_an_address_with_no_password_shows_whole(address):
+    assert without_password(address) == address
 
 
 def test_the_queue_keeps_the_newest_and_counts_the_rest():
