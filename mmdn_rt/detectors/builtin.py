@@ -32,6 +32,8 @@ SMALLEST_SHARE = 16 / 17
 MOST_TILES = 4096
 # The size of a close-up's face, in the frame's shorter sides.
 CLOSE_UP = 1.4
+# A still that seems to hold no face has this many fainter proposals tried, down to this share of the usual score.
+FAINT_TRIES, FAINT_SHARE = 2, 0.4
 
 Levels = tuple[tuple[Window, ...], ...]
 
@@ -135,6 +137,10 @@ def _agreed(votes: list[_Vote]) -> Detection:
     return Detection(votes[0].score, square, abs(roll) > SURE_ROLL * total)
 
 
+def _ranked(found: Iterable[Detection]) -> list[Detection]:
+    return sorted(found, key=lambda one: -prominence(one.score, one.square))
+
+
 def _crops(picture: Picture, tiles: Iterable[Window]) -> list[Crop]:
     # A coarse tile spans the frame, and more samples would cost more than the network does.
     return [Crop(picture, tile, 1 if abs(tile.step) < 2.01 else 2) for tile in tiles]
@@ -146,6 +152,7 @@ class BuiltinScanner:
         self._searches = 0.0  # how many times it has been over the frame, a few tiles at a time
         self._idle_turn, self._size = 0, (0, 0)
         self._doubted: list[tuple[float, Square]] = []
+        self._still_parts: list[tuple[Array, list[Window]]] = []
 
     def propose(self, picture: Picture, image: object, plan: SearchPlan) -> Steps[list[Square]]:
         if (size := (picture.width, picture.height)) != self._size:
@@ -162,18 +169,23 @@ class BuiltinScanner:
         if not tiles:
             return []
         cells, limits = (yield RunDetector(_crops(picture, tiles))), self._card.thresholds
-        found = [one for one in read_cells(cells, tiles, limits.proposal_score) if one.square.size > 0.6 * self._least]
-        if not found:
+        if plan.sizes != "all":
+            self._still_parts.append((cells, tiles))
+        if not (found := self._read(cells, tiles, limits.proposal_score)):
             return []
         if plan.share < 1 and not plan.idle and not plan.lost:
             found = [one for one in found if one.score > limits.sure_score or self._is_new_doubt(one)]
-        found.sort(key=lambda one: -prominence(one.score, one.square))
-        return [square for one in found for square in (one.square, *one.other_rolls())]
+        return [square for one in _ranked(found) for square in (one.square, *one.other_rolls())]
 
     def last_resort(self, picture: Picture) -> list[Square]:
-        """Of a face that overflows the frame the detector sees too little, but the landmark network sees enough."""
-        size = CLOSE_UP * min(picture.width, picture.height)
-        return [Square(complex(picture.width - 1, picture.height - 1) / 2, size)] if size >= self._least else []
+        """A close-up, of which the detector sees too little; and in a still, with no next frame, faint proposals."""
+        size, usual = CLOSE_UP * min(picture.width, picture.height), self._card.thresholds.proposal_score
+        close_up = [Square(complex(picture.width - 1, picture.height - 1) / 2, size)] if size >= self._least else []
+        found = [one for part in self._still_parts for one in self._read(*part, FAINT_SHARE * usual)]
+        return close_up + [one.square for one in _ranked(one for one in found if one.score <= usual)[:FAINT_TRIES]]
+
+    def _read(self, cells: Array, tiles: list[Window], threshold: float) -> list[Detection]:
+        return [one for one in read_cells(cells, tiles, threshold) if one.square.size > 0.6 * self._least]
 
     def _lay_out(self, size: tuple[int, int]) -> None:
         least = self._min_face or default_min_face(*size)

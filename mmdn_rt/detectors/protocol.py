@@ -26,7 +26,7 @@ class SearchPlan(NamedTuple):
     idle: bool = False
     # Where faces were lost a moment ago.
     lost: Sequence[Square] = ()
-    # A whole search may be made in two parts, so that large faces are confirmed while small ones are sought.
+    # A still is searched in two parts, so that large faces are confirmed while small ones are sought.
     sizes: Literal["all", "large", "small"] = "all"
 
 

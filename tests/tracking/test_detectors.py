@@ -66,6 +66,17 @@ def test_a_doubtful_proposal_is_rationed_only_while_faces_are_followed(scan, sco
     assert sum(map(len, found)) == times
 
 
+@pytest.mark.parametrize(
+    ("score", "sizes", "tries"), [(0.2, "large", 1), (0.2, "all", 0), (0.1, "large", 0), (0.9, "large", 0)]
+)
+def test_the_last_resort_of_a_still_has_what_was_too_faint_to_propose(scan, score, sizes, tries):
+    scanner, picture = scan
+    proposed, _ = proposals(scanner, picture, SearchPlan(sizes=sizes), (score, 0, 0, 30, 1, 0))
+    close_up, *faint = scanner.last_resort(picture)
+    assert (len(proposed), len(faint)) == (score > 0.5, tries)
+    assert close_up.size > picture.height
+
+
 @pytest.mark.parametrize(("cosine", "rolls"), [(1.0, [0]), (0.4, [0, 120, -120])])
 def test_an_unsure_roll_is_tried_three_ways(scan, cosine, rolls):
     squares, _ = proposals(*scan, SearchPlan(), (0.9, 0, 0, 30, cosine, 0))
