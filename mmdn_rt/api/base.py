@@ -3,13 +3,11 @@
 import inspect
 import threading
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Self
+from typing import Any, Concatenate, Self
 
 from mmdn_rt.core.schemas import Schema
 from mmdn_rt.tracking.engine import Engine
 from mmdn_rt.tracking.settings import Settings
-
-P = ParamSpec("P")
 
 
 def _init_with_keywords_of[**P](

@@ -46,9 +46,7 @@ class OfflineTracker:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def track(
-        self, video: "Video", keep_pixels: bool = False
-    ) -> Generator[tuple[FrameResult, "PackedFrame | None"], None, None]:
+    def track(self, video: "Video", keep_pixels: bool = False) -> Generator[tuple[FrameResult, "PackedFrame | None"]]:
         """Each frame's result, and with `keep_pixels` the frame. Memory does not grow with the video."""
         stream, waiting = Stream(self._engine), deque[_Entry]()
         released: dict[int, Sample] = {}

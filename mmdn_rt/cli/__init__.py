@@ -20,8 +20,10 @@ from mmdn_rt.core.interrupts import interrupts
 
 _TYPER_INTERRUPTED = 130
 _EXTRA_OF_MODULE = {
-    **dict.fromkeys(["torch", "lightning_fabric", "pydantic", "safetensors", "cachetools", "onnxscript"], "train"),
-    **dict.fromkeys(["onnx", "tensorboard"], "train"),
+    **dict.fromkeys(
+        ["torch", "lightning_fabric", "pydantic", "safetensors", "cachetools", "onnx", "onnxscript", "tensorboard"],
+        "train",
+    ),
     **dict.fromkeys(["matplotlib", "h5py", "scipy", "cpuinfo"], "evaluate"),
     "ai_edge_litert": "label",
     "ray": "ray",

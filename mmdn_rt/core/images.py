@@ -173,7 +173,7 @@ def read_image(path: str | Path) -> Array:
         return _pixels(picture, path, BitDepth())
 
 
-def read_frames(path: str | Path) -> Generator[tuple[Array, float | None], None, None]:
+def read_frames(path: str | Path) -> Generator[tuple[Array, float | None]]:
     """Each frame or page of a picture file, with the seconds that it is shown for, if the file says."""
     depth = BitDepth()
     with _opened(path) as picture:

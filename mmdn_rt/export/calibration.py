@@ -1,8 +1,7 @@
 """The range of each feature map, and samples of each convolution's input, for int8.
 
 They come from the packaged portrait, which is in the public domain: export needs no data, and adds no terms to a model.
-Each crop is standardised and each
-layer normalised, so other pictures reach much the same values.
+Each crop is standardised and each layer normalised, so other pictures reach much the same values.
 """
 
 import copy

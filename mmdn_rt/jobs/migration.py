@@ -93,7 +93,7 @@ def _read_shapes(result: Path) -> Iterator[tuple[int, Array]]:
         yield from ((int(row[0]) - 1, np.array(row[points], np.float32).reshape(2, -1).T) for row in rows)
 
 
-def _samples(path: Path) -> Generator[tuple[int, Array], None, None]:
+def _samples(path: Path) -> Generator[tuple[int, Array]]:
     if is_still(path):
         yield 0, read_image(path)
         return

@@ -87,7 +87,7 @@ class Worker:
                     outputs.write(result, packed.image() if packed and outputs.wants_images else None)
                     on_frame(outputs.frames, video.expected_frames)
 
-    def _live(self, frames: Generator[Frame, None, None], outputs: Outputs, on_frame: OnFrame) -> None:
+    def _live(self, frames: Generator[Frame], outputs: Outputs, on_frame: OnFrame) -> None:
         with closing(frames):
             outputs.open(self._table, None)
             stream = Stream(self._engine)

@@ -29,7 +29,7 @@ class Animation:
         with suppress(InputError):  # the frames before the damage come first
             self.expected_frames = frame_count(path)
 
-    def frames(self) -> Generator[PackedFrame, None, None]:
+    def frames(self) -> Generator[PackedFrame]:
         timestamp = 0.0
         for index, (image, duration) in enumerate(self._all):
             yield PackedFrame(index, timestamp, image.nbytes, image.copy)

@@ -54,8 +54,8 @@ class FrameQueue[T]:
 
 
 def in_background[T](
-    items: Generator[T, None, None], *, drop: bool, ahead: int = 1, patience: Callable[[T], float] = lambda item: 0
-) -> Generator[T, None, None]:
+    items: Generator[T], *, drop: bool, ahead: int = 1, patience: Callable[[T], float] = lambda item: 0
+) -> Generator[T]:
     """Yield `items`, produced on another thread.
 
     When `ahead` are waiting it pauses, or with `drop` it drops the oldest once the new item's `patience` has run out.

@@ -117,7 +117,7 @@ class Container:
         check_size(stream.codec_context.width, stream.codec_context.height, self._name)
         return stream
 
-    def frames(self) -> Generator[PackedFrame, None, None]:
+    def frames(self) -> Generator[PackedFrame]:
         count, timestamp, orientation = 0, 0.0, Orientation()
         for (frame, width), timestamp in self.timeline.retime(self._stamped()):
             check_size(width, frame.height, self._name)
@@ -135,7 +135,7 @@ class Container:
                 f"{self._name} is truncated or damaged: {count} frames, to {timestamp:.2f} s, could be read."
             )
 
-    def _stamped(self) -> Generator[tuple[tuple[av.VideoFrame, int], float | None, float], None, None]:
+    def _stamped(self) -> Generator[tuple[tuple[av.VideoFrame, int], float | None, float]]:
         """Each frame and its width in square pixels, its stated time, and the usual step."""
         kind, step, first_arrival = self._container.format.name, float(1 / self.rate), None
         for frame in self._decoded():
@@ -150,7 +150,7 @@ class Container:
                 stated = time.monotonic() - first_arrival
             yield (frame, width), stated, step
 
-    def _packets(self) -> Generator["av.Packet[Any]", None, None]:
+    def _packets(self) -> Generator["av.Packet[Any]"]:
         """The stream's packets. The last one is empty, and drains the decoder."""
         try:
             for packet in self._container.demux():
@@ -164,7 +164,7 @@ class Container:
             drain.time_base = self._stream.time_base
             yield drain
 
-    def _decoded(self) -> Generator[av.VideoFrame, None, None]:
+    def _decoded(self) -> Generator[av.VideoFrame]:
         has_begun = False  # a recording may start between key frames
         for packet in self._packets():
             try:

@@ -36,7 +36,7 @@ class Video:
         # Of an HTTP address this is known only now.
         self.is_live = self.decoder.is_live
 
-    def frames(self) -> Generator[PackedFrame, None, None]:
+    def frames(self) -> Generator[PackedFrame]:
         """Every frame that can be decoded. After the last, a damaged file raises InputError."""
         return self.decoder.frames()
 

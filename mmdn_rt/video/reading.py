@@ -21,7 +21,7 @@ class Frame:
     index: int  # from 0; a live source skips the numbers of dropped frames
 
 
-def read_video(source: str | Path | int) -> Generator[Frame, None, None]:
+def read_video(source: str | Path | int) -> Generator[Frame]:
     """The frames of a video file, an animation, a stream's URL, or the camera with this number.
 
     A file loses no frame. A camera or a live stream gives its newest, so that a slow reader never
@@ -32,10 +32,10 @@ def read_video(source: str | Path | int) -> Generator[Frame, None, None]:
     return frames_of(Video(source))
 
 
-def frames_of(video: Video) -> Generator[Frame, None, None]:
+def frames_of(video: Video) -> Generator[Frame]:
     """As `read_video`, for a source that is open already. It closes the source."""
 
-    def frames() -> Generator[Frame, None, None]:
+    def frames() -> Generator[Frame]:
         with video:
             for packed in video.frames():
                 yield Frame(packed.image(), packed.timestamp, packed.index)
@@ -62,7 +62,7 @@ def _open_camera(number: int) -> cv2.VideoCapture:
     return camera
 
 
-def _camera_frames(camera: cv2.VideoCapture) -> Generator[Frame, None, None]:
+def _camera_frames(camera: cv2.VideoCapture) -> Generator[Frame]:
     started = time.monotonic()
     try:
         for index in itertools.count():
