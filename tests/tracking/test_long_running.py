@@ -188,6 +188,7 @@ def test_state_does_not_grow_as_faces_come_and_go(tracker, astronaut):
     def visits(start, count):
         for index in range(start, start + count):
             faces = tracker.update(frames[index // 3 % 2], index)
+        sys._clear_internal_caches()  # they keep thousands of the attribute names that onnxruntime looks up
         gc.collect()
         return tracemalloc.get_traced_memory()[0], faces
 
@@ -195,7 +196,7 @@ def test_state_does_not_grow_as_faces_come_and_go(tracker, astronaut):
     (before, _), (after, faces) = visits(0, 61), visits(61, 600)
     tracemalloc.stop()
     assert faces[0].id == 110
-    assert after - before < 20_000
+    assert after - before < 5_000
 
 
 @on_linux
