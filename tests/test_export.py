@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from mmdn_rt import Landmarker
-from mmdn_rt.backends.comparison import EIGHT_BITS, HALF_PRECISION, SAME_PRECISION, Comparison
+from mmdn_rt.backends.comparison import HALF_PRECISION, SAME_PRECISION, Comparison
 from mmdn_rt.backends.onnx_runtime import PAIRS_FIT_KEY, open_fastest, open_session, run_session
 from mmdn_rt.backends.tensorrt.graph import load_graph, to_half
 from mmdn_rt.core.errors import ExportError, ModelError
@@ -23,10 +23,9 @@ from mmdn_rt.export.int8_convolution import Int8Convolution
 from mmdn_rt.export.rounding import to_bytes
 from mmdn_rt.models.card import Card
 from mmdn_rt.models.metadata import read_metadata
-from mmdn_rt.models.portrait import portrait, sample_crops
+from mmdn_rt.models.portrait import portrait
 from mmdn_rt.models.registry import WEIGHTS, shipped_names
 from mmdn_rt.network.storage import load_network, save_network
-from tests.gpu.made_up_head import with_made_up_head
 from tests.scenes import error, python
 
 without_tensorrt = pytest.mark.skipif(bool(find_spec("tensorrt")), reason="TensorRT is installed")
@@ -91,32 +90,15 @@ def test_the_shipped_graphs_match_their_weights(name):
 
 
 def test_a_compact_export_is_half_the_size_and_exports_again(tmp_path, in_fp32):
-    plain, compact = (
-        export_weights(WEIGHTS / "fast.safetensors", tmp_path / str(flag), compact=flag) for flag in (False, True)
-    )
+    compact = export_weights(WEIGHTS / "fast.safetensors", tmp_path, compact=True)
+    network, card = load_network("fast")
+    in_floats = sum(tensor.nbytes for tensor in network.state_dict().values()) + len(str(card.to_metadata()))
     for suffix in (".onnx", ".safetensors"):
-        assert compact.with_suffix(suffix).stat().st_size < 0.56 * plain.with_suffix(suffix).stat().st_size
+        assert compact.with_suffix(suffix).stat().st_size < 0.56 * in_floats
     # int8 moves a point by a tenth of a crop's pixel, which is 0.002 of the distance between the eyes.
     for path, tolerance in ((compact, 0.001), (export_half(compact), 0.001), (export_int8(compact), 0.003)):
         (face,) = Landmarker(model=path).detect(portrait())
         assert error(face, in_fp32) < tolerance
-
-
-def test_a_made_up_head_keeps_its_values_in_every_precision(tmp_path):
-    network, card = with_made_up_head()
-    crops, graph = sample_crops(card, 4), tmp_path / "made_up.onnx"
-    onnx.save(graphs.to_onnx(network, card), graph)
-    expected = graphs.run_in_torch(network, crops)["made_up"]
-    assert expected.mean() > 4
-    for path, tolerance in ((graph, 1e-4), (export_half(graph), 0.01), (export_int8(graph), 0.05)):
-        assert np.abs(run_session(open_session(path), crops)["made_up"] - expected).mean() < tolerance
-
-    def negated(crops):
-        outputs = graphs.run_in_torch(network, crops)
-        return outputs | {"made_up": -outputs["made_up"]}
-
-    with pytest.raises(ExportError, match=r"0\.05 for made_up"):
-        Comparison(card, partial(graphs.run_in_torch, network), 2).check("It", negated, EIGHT_BITS)
 
 
 @pytest.mark.parametrize("inputs", [27, 64])

@@ -4,12 +4,15 @@ import csv
 import json
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 import onnx
 import pytest
 
 from mmdn_rt import Landmarker, Tracker, read_video, track_video
+from mmdn_rt.backends.comparison import EIGHT_BITS, Comparison
+from mmdn_rt.core.errors import ExportError
 from mmdn_rt.export.files import export_half, export_int8
 from mmdn_rt.export.graphs import run_in_torch, to_onnx
 from mmdn_rt.models.portrait import PORTRAIT, portrait
@@ -55,6 +58,17 @@ def test_it_reaches_a_face_in_every_precision(model, precision, tolerance):
     assert face.outputs["made_up"].shape == (5, 1, 1)
     assert np.abs(face.outputs["made_up"] - expected).mean() < tolerance
     assert face.to_dict()["made_up"] == pytest.approx(face.outputs["made_up"], abs=1e-6)
+
+
+def test_export_checks_it():
+    network, card = with_made_up_head()
+
+    def negated(crops):
+        outputs = run_in_torch(network, crops)
+        return outputs | {"made_up": -outputs["made_up"]}
+
+    with pytest.raises(ExportError, match=r"0\.05 for made_up"):
+        Comparison(card, partial(run_in_torch, network), 2).check("It", negated, EIGHT_BITS)
 
 
 def read(path):
