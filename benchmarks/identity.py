@@ -24,8 +24,8 @@ METRICS = {
     "idf1": "IDF1",
     "num_switches": "A person's id changes",
     "num_transfer": "An id changes person",
-    "num_misses": "Missed",
-    "num_false_positives": "Unlabelled",
+    "num_misses": "Missed, in face-frames",
+    "num_false_positives": "Unlabelled, in face-frames",
 }
 ONE_PERSON = (
     "talking/test/*",
@@ -88,8 +88,8 @@ def main(data: Path, model: str = "fast") -> None:
     with Tracker(**settings) as own_rate, Tracker(**settings) as low_rate:
         extra = {clip: extra_ids([own_rate, low_rate], clip) for name in ONE_PERSON for clip in sorted(data.glob(name))}
     for column, rate in enumerate(("their own rate", f"{LOW_RATE} fps")):
-        wrong = {clip.name: counts[column] for clip, counts in extra.items() if counts[column]}
-        print(f"\nExtra ids in {len(extra)} clips of one person, at {rate}: {sum(wrong.values())} {wrong or ''}")
+        wrong = ", ".join(f"{counts[column]} in {clip.name}" for clip, counts in extra.items() if counts[column])
+        print(f"\nExtra ids in {len(extra)} clips of one person, at {rate}: {wrong or 'none'}.")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,27 @@
-"""Rewrite the tables and plots of docs/benchmarks.md: python benchmarks/run.py [speed] [TABLE ...]
+"""Rewrite the tables and plots of docs/benchmarks.md: python benchmarks/run.py [TABLE ...]
 
 With no argument it measures everything. A table goes between `<!-- name -->` and `<!-- /name -->`.
 """
 
 import re
+import subprocess
 import sys
 
 import quality
 import speed
 import steadiness
-from arena import HERE
+from arena import HERE, folder
 
 from mmdn_rt.evaluate.report import describe_hardware
 
 DOCS = HERE.parent / "docs"
 PAGE = DOCS / "benchmarks.md"
+# These print their own tables.
+SCRIPTS = {
+    "gpu_host_time": ["-m", "benchmarks.gpu_host_time"],
+    "identity": [HERE / "identity.py", folder("MMDN_RT_DATA")],
+}
+TABLES = ["speed", *SCRIPTS, *quality.TABLES]
 
 
 def publish(name: str, text: str) -> None:
@@ -25,12 +32,15 @@ def publish(name: str, text: str) -> None:
 
 
 chosen = sys.argv[1:]
-if unknown := set(chosen) - {"speed", *quality.TABLES}:
-    sys.exit(f"There is no table {', '.join(unknown)}. Choose from: speed, {', '.join(quality.TABLES)}.")
+if unknown := set(chosen) - set(TABLES):
+    sys.exit(f"There is no table {', '.join(unknown)}. Choose from: {', '.join(TABLES)}.")
 if not chosen or "speed" in chosen:
     rows = speed.measure()
     speed.plot(rows, DOCS / "speed.png")
     publish("speed", f"Measured on: {describe_hardware()}.\n\n{speed.table(rows)}")
+for name, arguments in SCRIPTS.items():
+    if not chosen or name in chosen:
+        publish(name, subprocess.check_output([sys.executable, *arguments], cwd=HERE.parent, text=True).strip())
 for name, text in quality.tables(quality.ours(), chosen):
     publish(name, text)
     if name == "steadiness":
