@@ -20,7 +20,9 @@ def read_labelled_set(folder: Path, source: FaceSource, rig: Rig | None, cache: 
     has_visibility = labels.covered.max(1) >= 0
     if source.teacher is not None:
         teacher = find_model(source.teacher, ".safetensors").read_bytes()
-        path = cache / f"model_labelled_{digest(teacher, (folder / LABELS).read_bytes(), source.relabel)}.npz"
+        convention = rig and rig.from_rule.tobytes()
+        origin = digest(teacher, (folder / LABELS).read_bytes(), source.relabel, convention)
+        path = cache / f"model_labelled_{origin}.npz"
         if not path.exists():
             relabel(_in_convention(labels, rig), folder, source).save(path)
         labels = FaceSet.load(path)

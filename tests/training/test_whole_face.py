@@ -178,6 +178,13 @@ def test_a_teacher_fills_in_only_what_has_no_label(labelled, sample, tmp_path):
     assert np.isnan(filled.whole.coefficients).all()
 
 
+def test_a_teachers_labels_are_not_kept_for_another_convention(labelled, rig, tmp_path):
+    recipe, data = recipe_for("data.faces=[{path='set', teacher='open'}]"), shutil.copytree(labelled, tmp_path / "data")
+    before = load_corpus(recipe, data, tmp_path).faces[0].face.shape
+    Rig(rig.model, np.eye(70)[[1, 0, *range(2, 70)]]).save(data / "mesh.npz")
+    assert load_corpus(recipe, data, tmp_path).faces[0].face.shape[0] == pytest.approx(before[1], abs=0.05)
+
+
 def test_every_label_follows_the_crop_and_the_mirror(labelled, rig, tmp_path):
     off = "turn bend lowered_lids occlusion accessories frame_edge stretch degradation rough_placement"
     recipe = recipe_for("batch.labelled=16", *(f"augmentation.{name}=0" for name in off.split()))
