@@ -43,7 +43,7 @@ class Checkpoint:
 
     path: Path
     recipe: Recipe
-    fingerprint: str  # of the data
+    fingerprints: tuple[str, ...]  # of the data: the first is saved, and any is taken on resuming
     card: Card
     average: nn.Module
     learner: nn.Module
@@ -57,7 +57,7 @@ class Checkpoint:
         for number, optimizer in enumerate(self.optimizers):
             for index, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"optimizer{number}/{index}/{name}": tensor for name, tensor in state.items()}
-        run = {"step": str(step), "recipe": self.recipe.model_dump_json(), "data": self.fingerprint}
+        run = {"step": str(step), "recipe": self.recipe.model_dump_json(), "data": self.fingerprints[0]}
         write_tensors(self.path, tensors, self.card.to_metadata() | run)
 
     def restore(self) -> tuple[int, Array]:
@@ -100,7 +100,7 @@ class Checkpoint:
     def _check_data(self, fingerprint: str | None, card: Card) -> None:
         """A version 1 checkpoint has no fingerprint, but its mean shape follows from its labels."""
         if fingerprint is not None:
-            is_same = fingerprint == self.fingerprint
+            is_same = fingerprint in self.fingerprints
         else:
             is_same = np.allclose(getattr(card, "mean_shape", 0), getattr(self.card, "mean_shape", 0), 0, 2e-5)
         if not is_same:

@@ -35,6 +35,12 @@ def stack(samples: Sequence[dict[str, Array]]) -> dict[str, Array]:
     return {key: np.stack([sample[key] for sample in samples]) for key in samples[0]}
 
 
+def _fingerprints(parts: list[object]) -> tuple[str, str]:
+    """With the points rounded, as their last bits depend on the CPU and its threads; and whole, as 0.4.1 took them."""
+    rounded = (np.nan_to_num(part).round(2).tobytes() if isinstance(part, np.ndarray) else part for part in parts)
+    return digest(*rounded), digest(*(part.tobytes() if isinstance(part, np.ndarray) else part for part in parts))
+
+
 class Corpus:
     def __init__(self, data: Data, root: Path, workspace: Path, face_size: float) -> None:
         """`workspace` keeps a teacher's labels, and large pictures shrunk to faces of `face_size` pixels."""
@@ -49,7 +55,7 @@ class Corpus:
         labels: list[object] = []
         for source in data.faces:
             for original, entry in self._read_faces(source, root, workspace, face_size):
-                labels += [] if source.teacher else [original.image.name, original.item, original.shape.tobytes()]
+                labels += [] if source.teacher else [original.image.name, original.item, original.shape]
                 labels += [] if source.teacher or original.occluded is None else [original.occluded.tobytes()]
                 if not (source.held_out and is_held_out(original.image, source.held_out, original.item)):
                     self.faces.append(entry)
@@ -85,10 +91,10 @@ class Corpus:
         # Every picture in which it is known where no face is.
         self.backgrounds = [*(Scene(path, np.empty((0, 4)), np.empty(0, bool)) for path in self.no_face), *self.scenes]
         self.cutouts = [path for folder in data.cutouts for path in list_images(root / folder)]
-        # It changes with any label or any list of pictures, and not when the data folder is moved.
+        # They change with any label or any list of pictures, and not when the data folder is moved.
         pictures = [path.name for path in (*self.no_face, *self.cutouts, *(path for path, _ in self.unlabelled))]
         pictures += [entry.face.image.name for entry in self.faces if entry.source.teacher and entry.whole is None]
-        self.fingerprint = digest(*labels, *pictures, *(scene.boxes.tobytes() for scene in self.scenes))
+        self.fingerprints = _fingerprints([*labels, *pictures, *(scene.boxes.tobytes() for scene in self.scenes)])
 
     def draw_face(self, rng: Generator) -> TrainingFace:
         return self.faces[np.searchsorted(self._cumulative_frequency, rng.uniform(0, self._cumulative_frequency[-1]))]

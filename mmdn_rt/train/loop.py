@@ -65,7 +65,7 @@ def train(recipe: Recipe, data: Path, out: Path, workers: int | None = None) -> 
     network = task.network.to(fabric.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     learner = task.loss.to(fabric.device)  # it holds the network, and may have weights of its own
     average, optimizers = copy.deepcopy(network).eval(), Optimizers(learner, schedule)
-    checkpoint = Checkpoint(checkpoint_path, recipe, corpus.fingerprint, task.card, average, learner, optimizers.all)
+    checkpoint = Checkpoint(checkpoint_path, recipe, corpus.fingerprints, task.card, average, learner, optimizers.all)
     done, mined = checkpoint.restore()
     if (first := fabric.broadcast(done)) != done:
         raise InputError(f"The first machine is at step {first}, this one at {done}. They must all see the same --out.")

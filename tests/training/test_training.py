@@ -12,7 +12,9 @@ import pytest
 import torch
 
 from mmdn_rt import InputError, Landmarker, MmdnError, Tracker, read_image
+from mmdn_rt.core.files import digest
 from mmdn_rt.core.geometry import as_complex, fit_similarity
+from mmdn_rt.datasets.formats import read_faces
 from mmdn_rt.models.portrait import portrait
 from mmdn_rt.network.storage import load_network, read_tensors, write_tensors
 from mmdn_rt.train import loop, mining
@@ -245,6 +247,25 @@ def test_a_run_is_not_resumed_on_other_labels(recipes, faces, tmp_path, version)
         put(path, pts_text(points))
     with pytest.raises(InputError, match="other labels"):
         train(recipes / "tiny", data, out, "schedule.steps=2")
+
+
+def test_a_run_resumes_where_arithmetic_differs_in_its_last_bits(recipes, faces, tmp_path):
+    data, out = shutil.copytree(faces, tmp_path / "data"), tmp_path / "run"
+    model = train(recipes / "tiny", data, out, "schedule.steps=2")
+    for path in (data / "labelled").glob("*.pts"):
+        points = np.loadtxt(path, skiprows=3, max_rows=68) * (1 + 1e-15)
+        put(path, "\n".join(f"{x!r} {y!r}" for x, y in points.tolist()))
+    assert train(recipes / "tiny", data, out, "schedule.steps=2") == model
+
+
+def test_a_run_of_0_4_1_resumes(recipes, faces, tmp_path):
+    changes = ["schedule.steps=2", "data={faces=[{path='labelled'}], unlabelled=[], scenes=[], no_face=[], cutouts=[]}"]
+    changes += ["batch.unlabelled_pairs=0"]
+    model = train(recipes / "tiny", faces, tmp_path, *changes)
+    labels = [(face.image.name, None, face.shape.tobytes()) for face in read_faces(faces / "labelled", 68, "all")]
+    tensors, metadata = read_tensors(tmp_path / "checkpoint.safetensors")
+    write_tensors(tmp_path / "checkpoint.safetensors", tensors, metadata | {"data": digest(*sum(labels, ()))})
+    assert train(recipes / "tiny", faces, tmp_path, *changes) == model
 
 
 def test_a_model_that_no_tracker_would_use_is_no_success(recipes, faces, tmp_path):
