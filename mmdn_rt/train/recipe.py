@@ -197,6 +197,8 @@ class LandmarkRecipe(_Recipe):
     network: MMDNConfig
     # A ResNet-18 in timm's layout for the way down: a safetensors file, or a Hugging Face name, which is downloaded.
     pretrained_trunk: str | None = None
+    # Only the head that gives the confidence and the face score learns, so the points stay as `start_from` has them.
+    quality_only: bool = False
     crop_scale: PositiveFloat = 1.25
     batch: Batch
     augmentation: Augmentation = Augmentation()

@@ -149,4 +149,7 @@ def _landmark_task(recipe: LandmarkRecipe, corpus: Corpus) -> Task:
         return mine_crops(trained, corpus, recipe.crop_scale, pool, np.random.default_rng([recipe.schedule.seed, step]))
 
     loss = LandmarkLoss(network, recipe, corpus.rig)
+    if recipe.quality_only:
+        loss.eval().requires_grad_(False)
+        network.quality.train().requires_grad_(True)
     return Task(network, card, FaceBatches(recipe, corpus), loss, validate, mine_negatives)

@@ -216,6 +216,13 @@ def test_a_whole_face_model_trains_and_keeps_its_mesh(labelled, rig, sample, tmp
         loop.train(without_mesh, labelled, tmp_path / "other", 0)
 
 
+def test_training_the_quality_head_alone_changes_no_other_weight(labelled, tmp_path):
+    schedule = "schedule={steps=2, precision='fp32', compile=false}"
+    after = load_network(loop.train(recipe_for(schedule, "quality_only=true"), labelled, tmp_path, 0))[0].state_dict()
+    before = load_network("open")[0].state_dict()
+    assert {name.partition(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"quality"}
+
+
 def test_labelling_photographs_with_googles_model(peers, sample, tmp_path):
     shutil.copy(peers / "face_landmarker.task", tmp_path)
     shutil.copy(peers / "blaze_face_short_range.tflite", tmp_path / "unused.tflite")
