@@ -20,7 +20,7 @@ from mmdn_rt.video.reading import Frame, read_video
 if TYPE_CHECKING:
     from mmdn_rt.video.encoding import VideoWriter
 
-__version__ = "0.4.1"
+__version__ = "0.4.2"
 __all__ = [
     "BackendError",
     "Face",

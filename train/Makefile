@@ -25,7 +25,6 @@ runs/%/done:
 	$(MMDN_RT) train train/$(RECIPES)/$*.toml --data $(DATA) --out $(@D) $(OPTIONS)
 	touch $@
 runs/open_1/done runs/open_detector/done: | $(DATA)/labelled/open/mesh.npz
-runs/accurate/done: | runs/accurate_1/done
 
 ifeq ($(RECIPES),shipped)
 runs/open_2/done: | runs/open_1/done
@@ -37,9 +36,12 @@ runs/accurate_1/done runs/fast_1/done: | runs/0.2.0/fast.safetensors $(DATA)/lab
 runs/detector/done: | runs/0.2.0/detector.safetensors $(DATA)/labelled/research/mesh.npz
 runs/fast_2/done: | runs/fast_1/done
 runs/fast_3/done: | runs/fast_2/done
-runs/fast/done: | runs/fast_3/done runs/accurate/done
+runs/fast/done: | runs/fast_3/done runs/accurate_2/done
+runs/accurate_2/done: | runs/accurate_1/done
+runs/accurate/done: | runs/accurate_2/done runs/fast/done
 else
 runs/open/done: | runs/open_1/done
+runs/accurate/done: | runs/accurate_1/done
 runs/accurate_1/done: override OPTIONS += $(if $(TRUNK),--set pretrained_trunk=$(TRUNK))
 runs/accurate_1/done: | $(DATA)/labelled/research/mesh.npz
 runs/fast/done: | runs/open/done runs/accurate_1/done

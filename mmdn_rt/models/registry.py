@@ -51,6 +51,7 @@ RELEASED = {
     "909371df074aabd4d1840f92": "accurate",
     "c963655334e2e9d4411595fe": "fast",
     "b6491843899c3dac3d35c5da": "detector",
+    "51378e46c2d3135d5a8971c2": "accurate",  # from 0.4.2
 }
 
 
